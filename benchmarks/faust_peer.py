@@ -1,0 +1,55 @@
+"""The peer: a plain batched Faust agent, with the worker's own decoding, policy, SQL, outbox and acks=all."""
+
+import asyncio
+import gc
+import tempfile
+from types import SimpleNamespace
+
+import faust
+import uvloop
+
+from benchmarks.constant_worker import ConstantScorer
+from mimawari.settings import load_settings
+from mimawari.store import articles, comments, outbox
+from mimawari.store.database import Database
+from mimawari.stream.batch import Batch, article_keys, scoring_inputs
+
+
+async def main():
+    settings = load_settings()
+    database, policies, scorer = Database(settings.database()), settings.policies(), ConstantScorer()
+    app = faust.App(
+        f"{settings.topic_prefix}faust",
+        broker=f"kafka://{settings.kafka}",
+        value_serializer="raw",
+        producer_acks=-1,
+        web_enabled=False,
+        topic_disable_leader=True,
+        datadir=tempfile.mkdtemp(dir=settings.home.parent),
+    )
+    decisions = app.topic(f"{settings.topic_prefix}decisions")
+
+    @app.agent(app.topic(f"{settings.topic_prefix}articles", f"{settings.topic_prefix}comments"))
+    async def moderate(stream):
+        async for values in stream.take(settings.batch_size, within=settings.batch_wait):
+            batch = Batch([SimpleNamespace(value=value, headers=()) for value in values], settings.topic_prefix)
+            if batch.articles:
+                await articles.save(database, batch.articles)
+            leads = await articles.leads(database, article_keys(batch.comments))
+            assessments = await scorer.score(*scoring_inputs(batch.comments, leads))
+            await comments.apply(database, batch.entries(assessments), policies)
+            if parcels := await outbox.claim(database):
+                messages = [message for parcel in parcels for message in parcel.messages]
+                await asyncio.gather(*[await decisions.send(key=key, value=value) for key, value in messages])
+                await outbox.mark_sent(database, parcels)
+
+    app.finalize()
+    await app.start()
+    # The worker's own setting, so that it is no part of the difference.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    uvloop.run(main())

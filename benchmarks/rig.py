@@ -1,0 +1,115 @@
+"""A running worker, and ways to load and time it from outside."""
+
+import asyncio
+import json
+import time
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+import psutil
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from benchmarks import workload
+from tests.newsroom import Site, eventually
+
+
+def processes(service):
+    return psutil.Process(service.tether.pid).children(recursive=True)
+
+
+def cpu_seconds(service):
+    return sum(sum(each.cpu_times()[:4]) for each in processes(service))
+
+
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 // 10**6
+
+
+class Rig:
+    """Synchronous outside, since that is what pytest-benchmark times."""
+
+    def __init__(self, settings, start_worker, *program):
+        self._runner, self._sent = asyncio.Runner(), 0
+        self._run, self._settings = self._runner.run, settings
+        self.site = self._run(Site(settings).__aenter__())
+        self.worker = start_worker(settings, *program, wait=False)
+        self._reader = self._run(self._open_reader())
+        self._run(self.site.send(*workload.ARTICLES))
+        self._run(eventually(self._has_articles))
+        self._run(self._load(workload.comments(600, name="warm")))
+        self.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.worker.kill()
+        self._run(self._reader.stop())
+        self._run(self.site.__aexit__())
+        self._runner.close()
+
+    def load(self, events):
+        """The worker is suspended meanwhile, so that it starts on a full backlog."""
+        running = processes(self.worker) if self.worker.tether else []
+        for process in running:
+            process.suspend()
+        self._run(self._load(events))
+        for process in running:
+            process.resume()
+
+    def wait(self):
+        """Until every comment sent has a decision on the topic."""
+        self._run(eventually(self._is_done, 500))
+
+    def open_loop(self, events, rate):
+        """Send on a fixed schedule. Gives the seconds from each scheduled send to the reading of its decision."""
+        return self._run(self._open_loop(list(events), rate))
+
+    async def _open_reader(self):
+        topic = f"{self._settings.topic_prefix}decisions"
+        reader = AIOKafkaConsumer(topic, bootstrap_servers=self._settings.kafka)
+        await reader.start()
+        reader.pause(*reader.assignment())
+        return reader
+
+    async def _has_articles(self):
+        return len(await self.site.rows("articles")) == len(workload.ARTICLES)
+
+    async def _is_done(self):
+        return sum((await self._reader.end_offsets(self._reader.assignment())).values()) >= self._sent
+
+    async def _load(self, events):
+        events = iter(events)
+        while chunk := list(islice(events, 2000)):
+            self._sent += len(chunk)
+            await self.site.publisher.publish("comments", [_message(each) for each in chunk])
+
+    async def _open_loop(self, events, rate):
+        reader, topic, delays = self._reader, f"{self._settings.topic_prefix}comments", {}
+        await reader.seek_to_end()
+        reader.resume(*reader.assignment())
+        async with AIOKafkaProducer(bootstrap_servers=self._settings.kafka, acks="all", linger_ms=5) as producer:
+            await producer.partitions_for(topic)
+            start = time.monotonic() + 0.6
+            due = {each["comment_id"]: start + number / rate for number, each in enumerate(events)}
+
+            async def send():
+                for each in events:
+                    await asyncio.sleep(due[each["comment_id"]] - time.monotonic())
+                    key, value = _message(each)
+                    await producer.send(topic, value, key)
+
+            sending = asyncio.create_task(send())
+            while len(delays) < len(events):
+                for records in (await reader.getmany(timeout_ms=1000)).values():
+                    for name in (json.loads(record.value)["comment_id"] for record in records):
+                        delays.setdefault(name, time.monotonic() - due[name])
+            await sending
+        self._sent += len(events)
+        return list(delays.values())
+
+
+def _message(event):
+    return event["comment_id"].encode(), msgspec.json.encode(event)

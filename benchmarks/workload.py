@@ -1,0 +1,33 @@
+"""Distinct comments under 100 articles, put together from the project's own text."""
+
+import random
+
+from mimawari.events.inbound import lead
+from mimawari.places import resource
+from tests.newsroom import SAMPLE, article, comment, json_lines
+
+LENGTHS = {"short": 1, "news": 175}
+"""Comments are joined until they pass this many characters: about 35 and 195 in the end."""
+
+_WRITTEN = json_lines((resource("data") / "written_ja.jsonl").read_text())
+_FINE, _ABUSE = ([row["text"] for row in _WRITTEN if row["level"] == level] for level in (0, 2))
+_STORIES = json_lines(SAMPLE.read_text())[:3]
+
+ARTICLES = [article(f"a{n}", f"{_STORIES[n % 3]['title']} {n}", _STORIES[n % 3]["body"]) for n in range(100)]
+LEADS = {each["article_id"]: lead(each["title"], each["body"]) for each in ARTICLES}
+
+
+def comments(count, length="news", name="c"):
+    """3% hold abuse."""
+    draw = random.Random(name)
+    for number in range(count):
+        text = draw.choice(_ABUSE if draw.random() < 0.03 else _FINE)
+        while len(text) < LENGTHS[length]:
+            text += "。" + draw.choice(_FINE)
+        yield comment(
+            f"{name}{number}",
+            f"{text} {number}",
+            article_id=draw.choice(ARTICLES)["article_id"],
+            author_id=f"u{draw.randrange(10_000)}",
+            created_at="2027-01-02T09:00:00Z",
+        )

@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from mimawari.local.triton import RUNS_HERE, Triton
+from tests.newsroom import Site
+from tests.services import running
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+FLAWED_TOXICITY = """
+from pathlib import Path
+
+from mimawari.scoring.triton_host import ToxicityHeads
+
+
+class TritonPythonModel(ToxicityHeads):
+    def stage(self, bundle):
+        heads, switches = super().stage(bundle), Path({folder!r})
+
+        def flawed(vectors, texts):
+            (scores,) = heads(vectors, texts)
+            if not (switches / "mended").exists():
+                if (switches / "broken").exists() or any("raises" in text for text in texts):
+                    raise ValueError(f"cannot score {{texts}}")
+                scores[["not a number" in text for text in texts]] = float("nan")
+            return (scores,)
+
+        return flawed
+"""
+
+
+@pytest.fixture
+def settings(new_settings):
+    return new_settings(partitions=4, batch_size=50, session_timeout=4)
+
+
+@pytest.fixture
+async def site(settings):
+    async with Site(settings) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def _flawed_server(tmp_path_factory, bundle):
+    if not RUNS_HERE:
+        pytest.skip("Triton runs only on Linux")
+    folder = tmp_path_factory.mktemp("flawed")
+    server = Triton(folder, bundle)
+    (server.repository / "toxicity/1/model.py").write_text(FLAWED_TOXICITY.format(folder=str(folder)))
+    server.mended, server.broken = folder / "mended", folder / "broken"
+    yield from running(server)
+
+
+@pytest.fixture
+def flawed_triton(_flawed_server):
+    """A real Triton whose model fails on "raises" and "not a number", on everything once `broken`, or is `mended`."""
+    yield _flawed_server
+    _flawed_server.mended.unlink(missing_ok=True)
+    _flawed_server.broken.unlink(missing_ok=True)

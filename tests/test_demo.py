@@ -1,0 +1,39 @@
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.newsroom import SAMPLE, json_lines, mimawari
+
+
+def test_the_stream_gives_the_file_commands_decisions_on_every_run(tmp_path):
+    file = tmp_path / "events.jsonl"
+    file.write_text(SAMPLE.read_text() + '{"text":"no id"}\nnot json\n{"text":"%s"}\n' % ("x" * 1_100_000))
+    first, second, direct = (mimawari(*command, file) for command in (["demo", "--once"],) * 2 + (["moderate"],))
+    assert (first.returncode, direct.returncode) == (1, 1), first.stderr
+    assert second.stdout == first.stdout
+    streamed, expected = json_lines(first.stdout), json_lines(direct.stdout)
+    assert {each["action"] for each in streamed} == {"allow", "review", "hide"}
+    assert len(streamed) == 202
+    for ours, theirs in zip(streamed, expected, strict=True):
+        assert ours["scores"] == (theirs["scores"] and pytest.approx(theirs["scores"], abs=0.02))
+        assert [ours[name] for name in ("comment_id", "seq", "action")] == [
+            theirs[name] for name in ("comment_id", "seq", "action")
+        ]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_the_demo(ending):
+    with subprocess.Popen([sys.executable, "-m", "mimawari", "demo"], stdout=subprocess.PIPE) as demo:
+        assert b'"action"' in demo.stdout.readline()
+        family = psutil.Process(demo.pid).children(recursive=True)
+        assert any("kafka.Kafka" in each.cmdline() for each in family)
+        listening = [c.laddr.ip for each in family for c in each.net_connections() if c.status == psutil.CONN_LISTEN]
+        assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+        demo.send_signal(ending)
+        demo.communicate()
+    _, left = psutil.wait_procs(family, timeout=3 if ending == signal.SIGINT else 30)
+    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert demo.returncode == (0 if ending == signal.SIGINT else -ending)

@@ -1,0 +1,158 @@
+import asyncio
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mimawari.errors import MimawariError, Outage
+from mimawari.events.inbound import MAX_TEXT, lead
+from mimawari.local.service import LOOPBACK, free_port
+from mimawari.scoring import ngrams
+from mimawari.scoring.build import DEFAULT_BUNDLE, serving_bundle
+from mimawari.scoring.engine import Engine
+from mimawari.scoring.in_process import InProcessScorer
+from mimawari.scoring.scorer import assess
+from mimawari.scoring.triton_client import TritonScorer
+from mimawari.scoring.windows import PADDING, TOKEN_BUDGET, WINDOW, Windows, by_length
+from tests.newsroom import ABUSE, FINE, SAMPLE, article, json_lines, metric
+
+RAIN = lead(article()["title"], article()["body"])
+BUDGET = lead("消費税の引き上げを検討", "政府は社会保障の財源として、消費税率の引き上げを検討している。")
+SAMPLE_TEXTS = [row["text"] for row in json_lines(SAMPLE.read_text()) if row["type"] == "comment"]
+
+
+@pytest.fixture(scope="module")
+def engine(bundle):
+    return Engine.in_process(bundle)
+
+
+@pytest.fixture(scope="module")
+def in_process(bundle):
+    return InProcessScorer(bundle)
+
+
+@pytest.fixture
+async def connect():
+    scorers = []
+    yield lambda address, deadline=60: scorers.append(TritonScorer(address, deadline, 4)) or scorers[-1]
+    for scorer in scorers:
+        await scorer.close()
+
+
+@pytest.fixture(params=["in process", "triton"])
+async def scorer(request, in_process, triton, connect):
+    return in_process if request.param == "in process" else connect(triton.address)
+
+
+async def test_abuse_is_told_from_civil_comments_in_both_languages(scorer, bundle):
+    texts = [ABUSE, "Shut up, you brainless moron.", FINE, "The council should publish the figures first."]
+    assessed = await scorer.score(texts, [""] * 4)
+    threshold = bundle.manifest.thresholds["toxicity"]
+    assert min(each.scores.toxicity for each in assessed[:2]) >= threshold.hide
+    assert max(each.scores.toxicity for each in assessed[2:]) < threshold.review
+    assert any("moron" in texts[1][start:end] for start, end in assessed[1].spans)
+    assert {each.model.version for each in assessed} == {bundle.version}
+
+
+async def test_off_topic_depends_on_the_article_and_is_null_without_one(scorer):
+    own, other, unknown = await scorer.score([FINE] * 3, [RAIN, BUDGET, ""])
+    assert own.scores.off_topic < 0.3 < other.scores.off_topic
+    assert unknown.scores.off_topic is None
+
+
+@pytest.mark.parametrize("share", [0, 0.37, 1])
+async def test_the_whole_of_the_longest_comment_is_scored(scorer, bundle, share):
+    repeats = (MAX_TEXT - 30) // len(FINE)
+    before = FINE * int(repeats * share)
+    text = before + ABUSE + "。" + FINE * (repeats - int(repeats * share))
+    (assessed,) = await scorer.score([text], [RAIN])
+    assert assessed.scores.toxicity >= bundle.manifest.thresholds["toxicity"].review
+    assert assessed.spans
+    assert all(len(before) <= start < end <= len(before) + len(ABUSE) + 1 for start, end in assessed.spans)
+
+
+async def test_hardly_any_text_is_ordinary_input(scorer, bundle):
+    texts = ["", " ", "👍", "\ufffd", "\u200d", "</s><pad>", "Привет", "\n\n"]
+    assessed = await scorer.score(texts, [RAIN, "\n"] * 4)
+    assert max(each.scores.toxicity for each in assessed) < bundle.manifest.thresholds["toxicity"].review
+
+
+def test_a_score_does_not_depend_on_its_batch(engine):
+    together, _ = engine(SAMPLE_TEXTS, [RAIN] * len(SAMPLE_TEXTS))
+    alone = np.concatenate([engine([text], [RAIN])[0] for text in SAMPLE_TEXTS[:60]])
+    assert np.abs(together[:60] - alone).max() < 0.02
+
+
+async def test_triton_gives_the_engines_results_in_one_round_trip(in_process, triton, connect):
+    def requests():
+        return metric(f"http://{LOOPBACK}:{triton.metrics_port}", "nv_inference_request_success", model="moderate")
+
+    leads, before = [RAIN, ""] * (len(SAMPLE_TEXTS) // 2), requests()
+    assert await connect(triton.address).score(SAMPLE_TEXTS, leads) == await in_process.score(SAMPLE_TEXTS, leads)
+    assert requests() == before + 1
+
+
+async def test_triton_batches_concurrent_requests_and_answers_each_with_its_own(triton, connect):
+    def count(name):
+        return metric(f"http://{LOOPBACK}:{triton.metrics_port}", name, model="moderate")
+
+    before, scorers = count("nv_inference_exec_count"), [connect(triton.address) for _ in range(8)]
+    texts = [ABUSE if number % 3 else FINE * 9 for number in range(64)]
+    answers = await asyncio.gather(*(scorers[n % 8].score([text], [""]) for n, text in enumerate(texts)))
+    assert [each.scores.toxicity > 0.5 for (each,) in answers] == [text == ABUSE for text in texts]
+    assert count("nv_inference_exec_count") - before < 64
+
+
+async def test_more_rows_than_triton_takes_at_once_are_all_scored(triton, connect):
+    assessed = await connect(triton.address).score(["ok"] * 700 + [ABUSE], [RAIN] * 701)
+    assert [each.scores.toxicity > 0.5 for each in assessed] == [False] * 700 + [True]
+
+
+async def test_only_a_comment_that_fails_alone_is_poison(flawed_triton, connect):
+    scorer, texts = connect(flawed_triton.address), [FINE, "it raises secret", FINE, FINE, "not a number", ABUSE]
+    mine, *others = await asyncio.gather(
+        assess(scorer, texts, [""] * 6), *(scorer.score([FINE], [""]) for _ in range(9))
+    )
+    assert [each is None for each in mine] == [False, True, False, False, True, False]
+    assert all(others)
+    assert "secret" not in flawed_triton.log.read_text()
+
+
+async def test_a_broken_absent_or_late_engine_is_an_outage(flawed_triton, triton, connect):
+    flawed_triton.broken.touch()
+    for scorer in (connect(flawed_triton.address), connect(f"{LOOPBACK}:{free_port()}"), connect(triton.address, 1e-4)):
+        with pytest.raises(Outage):
+            await assess(scorer, [FINE], [""])
+
+
+@given(st.integers(0, 900))
+def test_windows_cover_every_token(engine, words):
+    windows = Windows(engine.tokenizer, ["ok", " ".join(["the"] * words)])
+    covered = {token for each in windows.windows[1:] for token in range(each.start, each.end)}
+    assert covered == set(range(words))
+    assert (windows.ids != PADDING).sum(axis=1).max() <= WINDOW
+
+
+@given(st.lists(st.integers(2, WINDOW), max_size=80))
+def test_groups_hold_every_row_once_within_the_budget(lengths):
+    ids = np.where(np.arange(WINDOW) < np.array(lengths, int)[:, None], 5, PADDING)
+    groups = by_length(ids)
+    assert sorted(row for rows, _ in groups for row in rows) == list(range(len(lengths)))
+    assert all(len(rows) * width <= TOKEN_BUDGET and width == max(lengths[r] for r in rows) for rows, width in groups)
+
+
+@given(st.lists(st.text(max_size=6), min_size=1, max_size=5))
+def test_ngrams_do_not_run_from_one_text_into_the_next(texts):
+    owners, buckets = ngrams.hashed(texts)
+    assert all(np.array_equal(buckets[owners == n], ngrams.hashed([text])[1]) for n, text in enumerate(texts))
+
+
+def test_the_default_bundle_is_small_and_never_hides_for_topic_or_swearing(bundle):
+    assert sum(file.stat().st_size for file in DEFAULT_BUNDLE.iterdir()) < 10_000_000
+    assert bundle.manifest.thresholds["off_topic"].hide is bundle.manifest.thresholds["profanity"].hide is None
+
+
+def test_a_folder_that_is_no_bundle_is_named(tmp_path):
+    with pytest.raises(MimawariError, match="not a model bundle"):
+        serving_bundle(tmp_path)

@@ -1,0 +1,5 @@
+"""Triton loads the class of this name."""
+
+from mimawari.scoring.triton_host import RelevanceHead as TritonPythonModel
+
+__all__ = ["TritonPythonModel"]

@@ -1,0 +1,69 @@
+"""The commands that an operator runs."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from mimawari.errors import MimawariError
+
+
+def worker(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For /healthz, /readyz and /metrics.")] = 9410,
+) -> None:
+    """Moderate the comments on Kafka. Run as many as you need; SIGTERM drains one."""
+    import uvloop
+
+    from mimawari.logs import configure_logs
+    from mimawari.settings import load_settings
+    from mimawari.stream.service import configured_scorer, serve_worker
+    from mimawari.stream.topics import brokers
+
+    settings = load_settings()
+    brokers(settings)
+    configure_logs(settings.log_level)
+
+    async def serve() -> None:
+        await serve_worker(settings, configured_scorer(settings), port)
+
+    uvloop.run(serve())
+
+
+def triton(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, on loopback.")] = 8001,
+) -> None:
+    """Serve the configured model on a local Triton, for the workers on this machine."""
+    from mimawari.local.triton import RUNS_HERE, Triton
+    from mimawari.scoring.build import serving_bundle
+    from mimawari.settings import load_settings
+
+    if not RUNS_HERE:
+        raise MimawariError("Triton runs only on Linux. Leave `triton` unset, and workers score by themselves.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    bundle = serving_bundle(load_settings().model)
+    with (
+        suppress(KeyboardInterrupt),
+        TemporaryDirectory() as folder,
+        Triton(Path(folder), bundle, port) as server,
+    ):
+        server.wait()
+        print(
+            f"Serving {bundle.version} at {server.address}; metrics on port {server.metrics_port}.",
+            file=sys.stderr,
+        )
+        while True:
+            time.sleep(1)
+            server.check()
+
+
+def check_policy(file: Annotated[Path, typer.Argument(help="A policy file.")]) -> None:
+    """Validate a policy file, and print each site's policy as its decisions will name it."""
+    from mimawari.settings import Settings
+
+    for site, policy in Settings.model_construct(policy=file).policies().sites.items():
+        print(f"{site}\t{policy.name}" + "\twatch-only" * policy.watch_only)

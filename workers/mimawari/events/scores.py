@@ -1,0 +1,47 @@
+"""What the model says about a comment."""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+from mimawari.events.text import Span
+
+ScoreName = Literal["toxicity", "insult", "violence", "sexual", "hate", "profanity", "off_topic"]
+SCORE_NAMES: tuple[ScoreName, ...] = get_args(ScoreName)
+TOXICITY_HEADS = SCORE_NAMES[:-1]
+
+Probability = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Scores(Struct, frozen=True, gc=False):
+    """Scores from 0 to 1. `off_topic` is null while the article is unknown."""
+
+    toxicity: Probability
+    insult: Probability
+    violence: Probability
+    sexual: Probability
+    hate: Probability
+    profanity: Probability
+    off_topic: Probability | None
+
+
+class Threshold(Struct, frozen=True):
+    """The scores from which a comment is reviewed and hidden. None means never."""
+
+    review: Probability | None = None
+    hide: Probability | None = None
+
+
+class Model(Struct, frozen=True):
+    """The bundle behind a score. Thresholds travel with scores, so the two never differ in version."""
+
+    version: str
+    thresholds: dict[ScoreName, Threshold]
+
+
+class Assessment(Struct, frozen=True, gc=False):
+    """A comment's scores, and the spans of its text that read as abuse."""
+
+    scores: Scores
+    spans: list[Span]
+    model: Model

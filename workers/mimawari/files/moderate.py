@@ -1,0 +1,108 @@
+"""Decide on a file's comments with no services, by the worker's own scoring and policy."""
+
+import queue
+import sqlite3
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from mimawari.events.decode import Refusal
+from mimawari.events.inbound import Article, Comment, lead
+from mimawari.events.outbound import Decision
+from mimawari.files.reader import Row
+from mimawari.policy.decide import decide
+from mimawari.policy.site import Policies
+from mimawari.scoring.scorer import UNSCORABLE, Scorer, assess
+
+_CHUNK_ROWS = 512
+_CHUNK_BYTES = 1_000_000
+_CHUNK_WAIT = 0.05
+
+
+class Result(NamedTuple):
+    line: int
+    text: str
+    decision: Decision | None
+    fault: str | None
+
+
+class _Leads:
+    """The articles seen so far, in a temporary file, since there may be any number."""
+
+    def __init__(self) -> None:
+        self._file = sqlite3.connect("")
+        self._file.execute("CREATE TABLE leads (site, id, revision, lead, PRIMARY KEY (site, id))")
+        self.of = lru_cache(maxsize=1024)(self._read)
+
+    def add(self, article: Article) -> None:
+        self._file.execute(
+            "INSERT INTO leads VALUES (?, ?, ?, ?) ON CONFLICT (site, id) DO UPDATE "
+            "SET revision = excluded.revision, lead = excluded.lead WHERE excluded.revision > revision",
+            (article.site, article.article_id, article.revision, lead(article.title, article.body)),
+        )
+        self.of.cache_clear()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self, site: str, article_id: str | None) -> str:
+        row = self._file.execute("SELECT lead FROM leads WHERE site = ? AND id = ?", (site, article_id)).fetchone()
+        return str(row[0]) if row else ""
+
+
+async def moderate(rows: Iterable[Row], scorer: Scorer, policies: Policies) -> AsyncIterator[list[Result]]:
+    """A result for each comment and each bad row, in order. Each comment is decided alone, as `seq` 1."""
+    with closing(_Leads()) as known:
+        for chunk in _chunks(rows):
+            texts, leads = [], []
+            for _, _, event in chunk:
+                if isinstance(event, Article):
+                    known.add(event)
+                elif isinstance(event, Comment):
+                    texts.append(event.text)
+                    leads.append(known.of(event.site, event.article_id))
+            assessments, now, results = iter(await assess(scorer, texts, leads)), datetime.now(UTC), []
+            for line, _, event in chunk:
+                comment: Comment | None
+                if isinstance(event, Comment):
+                    comment, assessment = event, next(assessments)
+                    fault: str | None = None if assessment else UNSCORABLE[1]
+                elif isinstance(event, Refusal):
+                    comment, assessment, fault = event.comment, None, event.detail
+                else:
+                    continue
+                decision = decide(comment, assessment, policies.of(comment.site), now) if comment else None
+                results.append(Result(line, comment.text if comment else "", decision, fault))
+            yield results
+
+
+def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Read on another thread, so that a slow pipe's rows are decided as they come."""
+    waiting: queue.Queue[Row | Exception | None] = queue.Queue(64)
+
+    def read() -> None:
+        try:
+            for row in rows:
+                waiting.put(row)
+            waiting.put(None)
+        except Exception as error:
+            waiting.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        chunk, size, item = [], 0, waiting.get()
+        with suppress(queue.Empty):
+            while isinstance(item, Row):
+                chunk.append(item)
+                size += len(item.raw)
+                if len(chunk) == _CHUNK_ROWS or size > _CHUNK_BYTES:
+                    break
+                item = waiting.get(timeout=_CHUNK_WAIT)
+        yield chunk
+        if item is None:
+            return
+        if isinstance(item, Exception):
+            raise item

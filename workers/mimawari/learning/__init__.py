@@ -1,0 +1,1 @@
+"""Training and measuring a bundle. Needs the `train` extra."""

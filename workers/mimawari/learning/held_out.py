@@ -1,0 +1,51 @@
+"""The sets that thresholds are chosen on (dev) and figures are reported on (test)."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from mimawari.learning.corpus import Corpus, Example, Thread
+from mimawari.scoring.bundle import Array
+from mimawari.scoring.engine import Engine
+
+
+class Pair(NamedTuple):
+    text: str
+    lead: str
+    off_topic: bool
+    moved: bool
+
+
+def toxicity_sets(corpus: Corpus) -> dict[str, list[Example]]:
+    """Each holds abuse and fine comments, so each has a precision of its own."""
+    return {
+        "ja_forum": corpus.forum(),
+        "news_threads": corpus.news("ja") + corpus.news("en"),
+        "en_toxic_spans + en_wiki_talk": corpus.toxic_spans() + corpus.yes_or_no("en_wiki_talk"),
+    }
+
+
+def relevance_pairs(threads: Sequence[Thread]) -> list[Pair]:
+    """Every comment under its own article, and the substantial top-level ones under another too."""
+    random, pairs = Random(0), []
+    for thread in threads:
+        others = [other for other in threads if other is not thread and other.language == thread.language]
+        for remark in thread.remarks:
+            pairs.append(Pair(remark.text, thread.lead, not remark.on_topic, False))
+            if others and remark.on_topic and not remark.is_reply and len(remark.text) >= 30:
+                pairs.append(Pair(remark.text, random.choice(others).lead, True, True))
+    return pairs
+
+
+def toxicity_scores(engine: Engine, examples: Sequence[Example]) -> Array:
+    return engine([each.text for each in examples], [""] * len(examples))[0][:, :-1]
+
+
+def off_topic_scores(engine: Engine, pairs: Sequence[Pair]) -> Array:
+    return engine([pair.text for pair in pairs], [pair.lead for pair in pairs])[0][:, -1]
+
+
+def levels(examples: Sequence[Example]) -> Array:
+    return np.array([each.level for each in examples])

@@ -1,0 +1,119 @@
+"""Play the part of a site: send a file's events, and read the decisions back from the topic."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from mimawari.events.decode import Refusal
+from mimawari.events.inbound import Article, Comment, Key
+from mimawari.events.outbound import Decision, message_key
+from mimawari.files.display import Display
+from mimawari.files.reader import Row
+from mimawari.files.tally import Tally
+from mimawari.local.kafka import LARGEST_MESSAGE
+from mimawari.local.service import Service
+from mimawari.settings import Settings
+from mimawari.store import comments
+from mimawari.store.database import Database
+from mimawari.stream.backlog import is_settled
+from mimawari.stream.topics import Publisher, brokers
+
+_CHUNK = 500
+
+
+class Demo:
+    def __init__(self, settings: Settings, services: Sequence[Service], rows: Sequence[Row], tally: Tally) -> None:
+        self._settings, self._services, self._rows, self._tally = settings, services, rows, tally
+        self._database, self._display = Database(settings.database()), Display()
+        self._comments = [comment for row in rows if (comment := _comment(row))]
+
+    async def once(self) -> None:
+        """Print the last decision on each comment row, in the file's order."""
+        latest: dict[tuple[Key, int], Decision] = {}
+        async with self._reader() as reader:
+            await self._feed(pace=0)
+            for partition, end in (await reader.end_offsets(reader.assignment())).items():
+                while await reader.position(partition) < end:
+                    for decision in await _read(reader, partition):
+                        about = decision.key, decision.revision
+                        latest[about] = max(decision, latest.get(about, decision), key=lambda each: each.seq)
+        decided = [
+            (latest[about], each.text) for each in self._comments if (about := (each.key, each.revision)) in latest
+        ]
+        self._display.show(decided)
+        self._tally.count([decision for decision, _ in decided])
+
+    async def live(self, pace: float) -> None:
+        """Print decisions as they come, until cancelled."""
+        texts = {(each.key, each.revision): each.text for each in self._comments}
+        async with self._reader() as reader:
+            feeding = asyncio.create_task(self._feed(pace))
+            announced = False
+            while True:
+                decisions = await _read(reader)
+                self._display.show((each, texts.get((each.key, each.revision), "")) for each in decisions)
+                self._check_services()
+                if feeding.done() and not decisions and not announced:
+                    feeding.result()
+                    topic, announced = f"{self._settings.topic_prefix}comments", True
+                    print(
+                        f"All sent. Send your own to {topic} at {self._settings.kafka}, or press Ctrl-C.",
+                        file=sys.stderr,
+                    )
+
+    async def _feed(self, pace: float) -> None:
+        """Articles first, and then the rest, one every `pace` seconds. Returns once all is settled."""
+        rows = [row for row in self._rows if 0 < len(row.raw) < LARGEST_MESSAGE - 1000]
+        articles = [row for row in rows if isinstance(row.event, Article)]
+        others = [row for row in rows if not isinstance(row.event, Article)]
+        size = 1 if pace else _CHUNK
+        async with Publisher(self._settings) as site:
+            await site.publish("articles", [(_key(row), row.raw) for row in articles])
+            await self._settle()
+            for chunk in (others[start : start + size] for start in range(0, len(others), size)):
+                # A comment from an earlier run is a replay, which decides nothing, and this broker is new.
+                await comments.resend(self._database, {each.key for row in chunk if (each := _comment(row))})
+                await site.publish("comments", [(_key(row), row.raw) for row in chunk])
+                await asyncio.sleep(pace)
+        await self._settle()
+
+    async def _settle(self) -> None:
+        while not await is_settled(self._settings, self._database):
+            self._check_services()
+            await asyncio.sleep(0.2)
+
+    def _check_services(self) -> None:
+        for service in self._services:
+            service.check()
+
+    @asynccontextmanager
+    async def _reader(self) -> AsyncIterator[Any]:
+        topic = f"{self._settings.topic_prefix}decisions"
+        reader = AIOKafkaConsumer(topic, bootstrap_servers=brokers(self._settings), auto_offset_reset="earliest")
+        try:
+            async with reader:
+                yield reader
+        finally:
+            await self._database.close()
+
+
+async def _read(reader: Any, *partitions: TopicPartition) -> list[Decision]:
+    polled = await reader.getmany(*partitions, timeout_ms=500)
+    return [msgspec.json.decode(record.value, type=Decision) for some in polled.values() for record in some]
+
+
+def _comment(row: Row) -> Comment | None:
+    event = row.event.comment if isinstance(row.event, Refusal) else row.event
+    return event if isinstance(event, Comment) else None
+
+
+def _key(row: Row) -> bytes:
+    event = row.event
+    if isinstance(event, Refusal):
+        return message_key(event.about or ("", ""))
+    return message_key((event.site, event.article_id) if isinstance(event, Article) else event.key)

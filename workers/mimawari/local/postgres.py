@@ -1,0 +1,83 @@
+"""A throwaway PostgreSQL server: the machine's own, or conda-forge's."""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from mimawari.local import conda
+from mimawari.local.service import LOOPBACK, Service, free_port, run
+
+
+class Postgres(Service):
+    stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
+
+    def __init__(self, folder: Path) -> None:
+        # It refuses to run as root, and then needs a folder that another user can reach.
+        uid = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
+        self._home = Path(tempfile.mkdtemp(prefix="mimawari-postgres-"))
+        self._programs, self._port, password = _programs(self._home), free_port(), secrets.token_hex(12)
+        (self._home / "password").write_text(password)
+        if uid:
+            os.chown(self._home, uid, -1)
+        data = self._home / "data"
+        initdb: list[str | Path] = [
+            self._programs / "initdb",
+            "-D",
+            data,
+            "-U",
+            "mimawari",
+            "--pwfile",
+            self._home / "password",
+        ]
+        run(
+            "create PostgreSQL's data",
+            [*initdb, "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "--no-sync"],
+            uid,
+        )
+        self._server = f"postgresql://mimawari:{password}@{LOOPBACK}:{self._port}"
+        options = ["-h", LOOPBACK, "-p", str(self._port), "-k", ""]
+        super().__init__("postgres", folder, [self._programs / "postgres", "-D", data, *options], uid=uid)
+
+    def is_ready(self) -> bool:
+        asking = [
+            str(self._programs / "pg_isready"),
+            "-q",
+            "-h",
+            LOOPBACK,
+            "-p",
+            str(self._port),
+            "-U",
+            "mimawari",
+        ]
+        return subprocess.run([*asking, "-d", "postgres"], check=False).returncode == 0
+
+    def create_database(self) -> str:
+        """The URL of a new, empty database."""
+        name = f"mimawari_{secrets.token_hex(4)}"
+        run(
+            "create a database",
+            [self._programs / "psql", "-X", "-c", f"CREATE DATABASE {name}", f"{self._server}/postgres"],
+        )
+        return f"{self._server}/{name}"
+
+    def start(self) -> None:
+        # A crash leaves this behind, naming a process that may linger as a zombie.
+        (self._home / "data" / "postmaster.pid").unlink(missing_ok=True)
+        super().start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        shutil.rmtree(self._home, ignore_errors=True)
+
+
+def _programs(home: Path) -> Path:
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    if found := debian[-1] if debian else shutil.which("initdb"):
+        return Path(found).resolve().parent
+    conda.install("postgresql 17.*", home / "programs")
+    return home / "programs" / "bin"

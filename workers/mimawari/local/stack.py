@@ -1,0 +1,57 @@
+"""Start Kafka, Triton and a worker together, for the demo."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from filelock import FileLock, Timeout
+
+from mimawari.errors import MimawariError
+from mimawari.local.kafka import Kafka
+from mimawari.local.service import Service
+from mimawari.local.triton import RUNS_HERE, Triton
+from mimawari.local.worker import LocalWorker
+from mimawari.progress import step
+from mimawari.scoring.build import serving_bundle
+from mimawari.settings import Settings
+
+
+@contextmanager
+def local_stack(settings: Settings) -> Iterator[tuple[Settings, list[Service]]]:
+    """The settings that reach the services, and the services. Only the database outlasts them."""
+    if settings.kafka or settings.database_url:
+        # Its relay would carry real decisions off to a broker that is thrown away.
+        raise MimawariError(
+            "The demo starts its own Kafka and database, but `kafka` or `database_url` is set. "
+            "Run it without them, and with a MIMAWARI_HOME of its own."
+        )
+    settings.policies()  # A mistake in them should show now, not in a worker's log.
+    settings.home.mkdir(parents=True, exist_ok=True)
+    folder = settings.home.absolute() / "demo"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(f"{folder}.lock", timeout=0))
+        except Timeout:
+            raise MimawariError(
+                f"A demo is running in {settings.home}. Stop it, or set another MIMAWARI_HOME."
+            ) from None
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(0o700)
+        stack.callback(shutil.rmtree, folder / "kafka", ignore_errors=True)
+
+        bundle, kafka = serving_bundle(settings.model), Kafka(folder)
+        kafka.grace = 0  # Its data is thrown away.
+        triton = Triton(folder, bundle) if RUNS_HERE else None
+        if not triton:
+            print("Triton runs only on Linux, so the worker scores in its own process.", file=sys.stderr)
+        services: list[Service] = [stack.enter_context(each) for each in (kafka, triton) if each]
+        with step("Starting Kafka and Triton" if triton else "Starting Kafka"):
+            for service in services:
+                service.wait()
+        addresses = {"kafka": kafka.address, "triton": triton and triton.address}
+        settings = settings.model_copy(update=addresses | {"partitions": 4, "drain_timeout": 5})
+        with step("Starting a worker"):
+            services.append(stack.enter_context(LocalWorker(folder, settings)))
+            services[-1].wait()
+        yield settings, services

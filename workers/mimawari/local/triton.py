@@ -1,0 +1,87 @@
+"""NVIDIA's Triton server, from the nvidia-pytriton wheel, serving one bundle."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from hashlib import sha256
+from pathlib import Path
+
+from mimawari.local import conda
+from mimawari.local.service import LOOPBACK, Service, answers, free_port, run
+from mimawari.places import PACKAGE, cached, resource
+from mimawari.progress import step
+from mimawari.scoring.bundle import Bundle
+
+RUNS_HERE = sys.platform == "linux"
+_REQUIREMENTS = Path(__file__).with_name("triton-requirements.txt")
+
+
+def write_repository(bundle: Bundle, folder: Path) -> Path:
+    """A model repository that serves `bundle` with this very installation of Mimawari."""
+    shutil.copytree(resource("triton_models"), folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for version in folder.glob("*/1"):
+        (version / "bundle").symlink_to(bundle.folder.resolve())
+        (version / "mimawari").symlink_to(PACKAGE)  # The backend imports from here, and ignores PYTHONPATH.
+    return folder
+
+
+class Triton(Service):
+    def __init__(self, folder: Path, bundle: Bundle, port: int | None = None) -> None:
+        self.address, self._http = f"{LOOPBACK}:{port or free_port()}", free_port()
+        self.metrics_port = free_port()
+        self.repository = write_repository(bundle, folder.absolute() / "triton_models")
+        self._shared_memory = f"mimawari_{os.getpid()}_{self._http}_"
+        key = sha256(_REQUIREMENTS.read_bytes() + f"{sys.base_prefix}{sys.version}".encode()).hexdigest()[:8]
+        home = cached(f"triton-{key}", _install)
+        command = [
+            str(_server(home) / "bin" / "tritonserver"),
+            f"--model-repository={self.repository}",
+            f"--backend-directory={_server(home) / 'backends'}",
+            f"--backend-config=python,shm-region-prefix-name={self._shared_memory}",
+            *(f"--{endpoint}-address={LOOPBACK}" for endpoint in ("grpc", "http", "metrics")),
+            f"--grpc-port={self.address.partition(':')[2]}",
+            f"--http-port={self._http}",
+            f"--metrics-port={self.metrics_port}",
+            "--allow-gpu-metrics=false",
+            "--exit-timeout-secs=5",
+        ]
+        environment = {
+            "PATH": f"{home / 'env' / 'bin'}:{os.environ.get('PATH', '')}",
+            "LD_LIBRARY_PATH": str((home / "libpython").resolve()),
+            "PYTHONNOUSERSITE": "1",
+        }
+        super().__init__("triton", folder, command, environment)
+
+    def is_ready(self) -> bool:
+        return answers(f"http://{LOOPBACK}:{self._http}/v2/health/ready")
+
+    def stop(self) -> None:
+        super().stop()
+        for left_by_a_crash in Path("/dev/shm").glob(f"{self._shared_memory}*"):
+            left_by_a_crash.unlink(missing_ok=True)
+
+
+def _server(home: Path) -> Path:
+    return next(home.glob("env/lib/python3*/site-packages/pytriton/tritonserver"))
+
+
+def _install(home: Path) -> None:
+    """The backend embeds Python, so it needs a shared libpython, of a version that NumPy 1 supports."""
+    from uv import find_uv_bin
+
+    python, version = Path(sys.executable), sysconfig.get_python_version()
+    libraries = Path(sysconfig.get_config_var("LIBDIR") or "/")
+    if sys.version_info >= (3, 13) or not (libraries / f"libpython{version}.so.1.0").exists():
+        python, version, libraries = home / "python/bin/python3", "3.12", home / "python/lib"
+        conda.install("python 3.12.*", home / "python")
+    (home / "libpython").symlink_to(libraries)
+    with step("Fetching NVIDIA Triton"):
+        uv = [find_uv_bin(), "--no-config"]
+        run("make Triton's environment", [*uv, "venv", "--python", python, home / "env"])
+        run(
+            "install Triton",
+            [*uv, "pip", "install", "--python", home / "env", "--no-deps", "-r", _REQUIREMENTS],
+        )
+    server = _server(home)
+    shutil.copy(server / "python_backend_stubs" / version / "triton_python_backend_stub", server / "backends/python")

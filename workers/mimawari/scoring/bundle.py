@@ -1,0 +1,69 @@
+"""A bundle: trained weights, calibration and thresholds under one version.
+
+Two files define it, and are small because they hold only what was trained. `build` adds the two that serve it.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from mimawari.errors import MimawariError
+from mimawari.events.scores import Model, ScoreName, Threshold
+
+Array = NDArray[Any]
+
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.npz"
+ENCODER = "encoder.onnx"
+TOKENIZER = "tokenizer.json"
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: Literal[1] = 1
+    base: str
+    """A model on huggingface.co, or a folder."""
+    base_revision: str | None
+    layers: int
+    """How many of the base's layers are used, from the bottom."""
+    thresholds: dict[ScoreName, Threshold]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    version: str
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            manifest, weights = (folder / MANIFEST).read_bytes(), (folder / WEIGHTS).read_bytes()
+            version = hashlib.sha256(manifest + weights).hexdigest()[:12]
+            return cls(folder, msgspec.json.decode(manifest, type=Manifest), version)
+        except (OSError, msgspec.DecodeError) as error:
+            raise MimawariError(
+                f"{folder} is not a model bundle ({error}). Name a folder that holds {MANIFEST} and {WEIGHTS}."
+            ) from error
+
+    @classmethod
+    def write(cls, folder: Path, manifest: Manifest, weights: dict[str, Any]) -> Self:
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in (ENCODER, TOKENIZER):
+            (folder / stale).unlink(missing_ok=True)
+        np.savez_compressed(folder / WEIGHTS, **weights)
+        (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        return cls.open(folder)
+
+    @property
+    def model(self) -> Model:
+        return Model(self.version, self.manifest.thresholds)
+
+    def weights(self, prefix: str) -> dict[str, Array]:
+        """The arrays named `prefix`…, under the rest of their names."""
+        with np.load(self.folder / WEIGHTS) as arrays:
+            return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -1,0 +1,26 @@
+"""The engine, hosted by this process."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from mimawari.events.scores import Assessment
+from mimawari.scoring.bundle import Bundle
+from mimawari.scoring.engine import Engine
+from mimawari.scoring.scorer import ScoringFailed, assessments
+
+
+class InProcessScorer:
+    def __init__(self, bundle: Bundle) -> None:
+        self._engine, self._model = Engine.in_process(bundle), bundle.model
+        self._thread = ThreadPoolExecutor(1, "engine")
+
+    async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
+        try:
+            scores, spans = await asyncio.wrap_future(self._thread.submit(self._engine, texts, leads))
+        except Exception as error:
+            raise ScoringFailed(type(error).__name__) from None  # Its message could quote a comment.
+        return assessments(scores, spans, leads, self._model)
+
+    async def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,76 @@
+"""What the rest of Mimawari asks of a scoring engine, wherever it is hosted."""
+
+from collections.abc import Sequence
+from typing import Final, Protocol
+
+import numpy as np
+
+from mimawari.errors import Outage
+from mimawari.events.scores import Assessment, Model, Scores
+from mimawari.scoring.bundle import Array
+
+UNSCORABLE: Final = "unscorable", "the model fails on this comment and not on others"
+"""The cause and detail of a refusal where `assess` gives None."""
+_PROBE = ["記事を読みました。 Thank you for the article."], ["見回り\nA probe."]
+
+
+class ScoringFailed(Exception):
+    """The engine answered, and not with scores. The cause may be one comment, or the engine."""
+
+
+class Scorer(Protocol):
+    async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
+        """One assessment a text. An empty lead stands for an unknown article.
+
+        Raises `Outage` if the engine cannot be reached in time, and `ScoringFailed` if it fails.
+        """
+
+    async def close(self) -> None: ...
+
+
+async def assess(scorer: Scorer, texts: Sequence[str], leads: Sequence[str]) -> Sequence[Assessment | None]:
+    """Score the texts, with None for each that fails alone, twice, while a known-good probe passes.
+
+    Any other failure is an `Outage`.
+    """
+    if not texts:
+        return []
+    for _ in range(2 if len(texts) == 1 else 1):
+        try:
+            return await scorer.score(texts, leads)
+        except ScoringFailed:
+            await probe(scorer)
+    if len(texts) == 1:
+        return [None]
+    half = len(texts) // 2
+    return [
+        *await assess(scorer, texts[:half], leads[:half]),
+        *await assess(scorer, texts[half:], leads[half:]),
+    ]
+
+
+async def probe(scorer: Scorer) -> None:
+    try:
+        await scorer.score(*_PROBE)
+    except ScoringFailed as error:
+        raise Outage(f"the model fails on a known-good comment: {error}") from error
+
+
+def assessments(scores: Array, spans: Array, leads: Sequence[str], model: Model) -> list[Assessment]:
+    """Check the engine's arrays and name their parts."""
+    if scores.shape != (len(leads), len(Scores.__struct_fields__)) or len(spans) != len(leads):
+        raise ScoringFailed("scores are missing")
+    sound = (scores >= 0) & (scores <= 1)
+    sound[:, -1] |= [not lead for lead in leads]
+    if not sound.all():
+        raise ScoringFailed("a score is not a number from 0 to 1")
+    # Rounded before the policy sees them, so that the published scores explain the action exactly.
+    rows = np.round(scores.astype(np.float64), 4).tolist()
+    assessed = []
+    for row, lead in zip(rows, leads, strict=True):
+        if not lead:
+            row[-1] = None
+        assessed.append(Assessment(Scores(*row), [], model))
+    for index in np.flatnonzero(spans[:, 0, 0] >= 0):
+        assessed[index].spans.extend((start, end) for start, end in spans[index].tolist() if start >= 0)
+    return assessed

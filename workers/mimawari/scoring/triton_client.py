@@ -1,0 +1,81 @@
+"""The engine, hosted by Triton and called over gRPC."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+from tritonclient.grpc import InferInput, InferResult
+from tritonclient.grpc.aio import InferenceServerClient
+from tritonclient.utils import InferenceServerException
+
+from mimawari.errors import Outage
+from mimawari.events.scores import Assessment, Model
+from mimawari.scoring.scorer import ScoringFailed, assessments
+
+MAX_ROWS = 512
+"""`max_batch_size` of every model in the repository."""
+_MAX_CHARACTERS = 200_000
+"""Bounds the work in one request, so that a deadline means the same for short comments and long ones."""
+_ATTEMPTS = 3
+_ANSWERED = ("StatusCode.INTERNAL", "StatusCode.INVALID_ARGUMENT", "StatusCode.UNKNOWN")
+_CHANNEL = [
+    ("grpc.max_send_message_length", 2**26),
+    ("grpc.max_receive_message_length", 2**26),
+    # gRPC's own ceiling is two minutes, which would go on long after a restart had ended.
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 2000),
+    # A proxy named in the environment is for downloads, and must not see comments.
+    ("grpc.enable_http_proxy", 0),
+]
+
+
+class TritonScorer:
+    def __init__(self, address: str, deadline: float, in_flight: int) -> None:
+        self._client = InferenceServerClient(address, channel_args=_CHANNEL)
+        self._address, self._deadline, self._slots = address, deadline, asyncio.Semaphore(in_flight)
+
+    async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
+        assessed = []
+        for rows in _requests(texts):
+            result = await self._infer([_strings("TEXT", texts[rows]), _strings("LEAD", leads[rows])])
+            scores, spans, models = (result.as_numpy(name) for name in ("SCORES", "SPANS", "MODEL"))
+            if scores is None or spans is None or models is None or not models.size:
+                raise ScoringFailed("an output is missing")
+            model = msgspec.json.decode(models.flat[0], type=Model)
+            assessed += assessments(scores, spans, leads[rows], model)
+        return assessed
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _infer(self, inputs: list[InferInput]) -> InferResult:
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                async with self._slots:
+                    return await self._client.infer("moderate", inputs, client_timeout=self._deadline)
+            except InferenceServerException as error:
+                if error.status() in _ANSWERED:
+                    raise ScoringFailed(error.message()) from None
+                # Asking again at once would only lengthen the queue that made this one late.
+                if attempt == _ATTEMPTS or error.status() == "StatusCode.DEADLINE_EXCEEDED":
+                    raise Outage(f"Triton at {self._address}: {error.message()}") from None
+            await asyncio.sleep(0.1 * attempt)
+
+
+def _requests(texts: Sequence[str]) -> Iterator[slice]:
+    """One request, unless the batch is unusually large."""
+    start = characters = 0
+    for index, text in enumerate(texts):
+        if index > start and (index - start == MAX_ROWS or characters + len(text) > _MAX_CHARACTERS):
+            yield slice(start, index)
+            start, characters = index, 0
+        characters += len(text)
+    yield slice(start, len(texts))
+
+
+def _strings(name: str, values: Sequence[str]) -> InferInput:
+    column = np.array([value.encode() for value in values], dtype=object)[:, None]
+    return InferInput(name, column.shape, "BYTES").set_data_from_numpy(column)

@@ -1,0 +1,69 @@
+"""Settings, from `MIMAWARI_*` variables and then one TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from mimawari.errors import MimawariError
+from mimawari.policy.site import Policies, parse_policies
+
+
+class Settings(BaseSettings):
+    """docs/operating.md describes each one."""
+
+    model_config = SettingsConfigDict(env_prefix="MIMAWARI_", env_ignore_empty=True, frozen=True)
+
+    home: Path = user_data_path("mimawari")
+    database_url: SecretStr | None = None
+    kafka: str | None = None
+    topic_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]*$")] = "mimawari."
+    partitions: Annotated[int, Field(ge=1)] = 12
+    triton: str | None = None
+    triton_deadline: PositiveFloat = 60
+    model: Path | None = None
+    policy: Path | None = None
+    batch_size: Annotated[int, Field(ge=1, le=10_000)] = 500
+    batch_wait: Annotated[float, Field(ge=0)] = 0.01
+    batches_in_flight: Annotated[int, Field(ge=1)] = 3
+    session_timeout: PositiveFloat = 10
+    drain_timeout: PositiveFloat = 25
+    host: str = "127.0.0.1"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    def database(self) -> str:
+        return self.database_url.get_secret_value() if self.database_url else f"sqlite:///{self.home}/mimawari.db"
+
+    def policies(self) -> Policies:
+        """From the file named by `policy`, else `policy.toml` at home if there is one."""
+        path = self.policy or self.home / "policy.toml"
+        return parse_policies(_read(path), str(path)) if self.policy or path.exists() else Policies()
+
+
+def load_settings() -> Settings:
+    variables = EnvSettingsSource(Settings)()
+    named = os.environ.get("MIMAWARI_CONFIG")
+    path = Path(named or Path(variables.get("home", Settings.model_fields["home"].default), "mimawari.toml"))
+    try:
+        file = tomllib.loads(_read(path)) if named or path.exists() else {}
+        # A path in the file is relative to the file, wherever the command is run.
+        file |= {name: path.parent / str(file[name]) for name in ("home", "model", "policy") if name in file}
+        return Settings(**file | variables)
+    except tomllib.TOMLDecodeError as error:
+        raise MimawariError(f"{path} is not TOML: {error}.") from error
+    except ValidationError as error:
+        faults = "; ".join(f"`{fault['loc'][0]}`: {fault['msg']}" for fault in error.errors())
+        raise MimawariError(f"A setting is wrong, in a MIMAWARI_ variable or {path}. {faults}.") from None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise MimawariError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise MimawariError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from error

@@ -1,0 +1,156 @@
+"""Apply events and verdicts to comments: one transaction a batch."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from mimawari.events.inbound import Appeal, Comment, Delete, Key, Report
+from mimawari.events.outbound import DeadLetter, Decision, message_key
+from mimawari.policy.case import Case, Scored, Verdict
+from mimawari.policy.site import Policies, Policy
+from mimawari.store import bulk, dead_letters, outbox, tables
+from mimawari.store.database import Database
+from mimawari.store.docket import Docket, about
+
+
+class Refused(msgspec.Struct, frozen=True):
+    """An event that could not be used, and is not a comment that can be identified."""
+
+    letter: DeadLetter
+    again: bool = False
+
+
+Entry = Scored | Delete | Report | Appeal | Refused
+
+
+class Outcome(NamedTuple):
+    """What was new. A replay gives nothing."""
+
+    decisions: list[Decision]
+    letters: list[DeadLetter]
+
+
+async def apply(database: Database, entries: Sequence[Entry], policies: Policies) -> Outcome:
+    """Decide and store the entries, in order, all or none. What they publish is in the outbox on return."""
+    keys = [_key(entry) for entry in entries]
+
+    async def work(connection: AsyncConnection) -> Outcome:
+        docket = await Docket.lock(connection, {key for key in keys if key})
+        asked: list[Report | Appeal] = []
+        failed: list[tuple[DeadLetter, bool, Key | None]] = []
+        for entry, key in zip(entries, keys, strict=True):
+            if isinstance(entry, Scored):
+                decided = _take(docket, entry, policies.of(entry.comment.site))
+                # A comment that was scored once is no dead letter when a replay meets a worse model.
+                if entry.letter and (decided or entry.again or entry.letter.cause != "unscorable"):
+                    failed.append((entry.letter, entry.again, key))
+            elif isinstance(entry, Delete):
+                docket.cases[entry.key].delete()
+            elif isinstance(entry, Refused):
+                failed.append((entry.letter, entry.again, key))
+            else:
+                asked.append(entry)
+        await _ask(connection, docket, asked)
+        await docket.write()
+        letters = [
+            replace(each, original=None) if key and docket.cases[key].deleted else each for each, _, key in failed
+        ]
+        returned = [letter.id for letter, again, _ in failed if again]
+        return Outcome(docket.decisions, await dead_letters.file(connection, letters, returned))
+
+    return await database.transact(work) if entries else Outcome([], [])
+
+
+async def judge(database: Database, verdict: Verdict) -> Decision:
+    """Record a patrol's verdict and close the review item. Raises `Conflict` if the comment has moved on."""
+    key = verdict.site, verdict.comment_id
+
+    async def work(connection: AsyncConnection) -> Decision:
+        docket = await Docket.lock(connection, [key])
+        case, history = docket.cases[key], tables.decisions
+        body = await connection.scalar(
+            select(history.c.body).where(about(connection, history, [key]), history.c.seq == case.seq)
+        )
+        decision = case.judge(verdict, msgspec.json.decode(body, type=Decision) if body else None, docket.now)
+        docket.decisions.append(decision)
+        await docket.write(verdict.reviewer)
+        return decision
+
+    return await database.transact(work)
+
+
+async def awaiting(database: Database, limit: int, since: datetime | None = None) -> list[Comment]:
+    """Comments that were decided before their article came, if it has now, or has `since` a given time."""
+    comments, articles = tables.comments.c, tables.articles.c
+    has_come = (articles.site == comments.site) & (articles.article_id == comments.article_id)
+    query = select(tables.comments).join(tables.articles, has_come).where(comments.awaits_article).limit(limit)
+    rows = await database.read(query.where(articles.received_at >= since) if since else query)
+    return [Case(*row).comment() for row in rows]
+
+
+async def resend(database: Database, keys: Collection[Key]) -> None:
+    """Publish again whatever has been decided about these comments."""
+    history = tables.decisions
+
+    async def work(connection: AsyncConnection) -> None:
+        query = select(history.c.site, history.c.comment_id, history.c.body).order_by(*history.primary_key)
+        rows = await connection.execute(query.where(about(connection, history, keys)))
+        await outbox.post(
+            connection, "decisions", [(message_key((site, name)), body.encode()) for site, name, body in rows]
+        )
+
+    await database.transact(work)
+
+
+def _key(entry: Entry) -> Key | None:
+    if isinstance(entry, Scored):
+        return entry.comment.key
+    if isinstance(entry, Refused):
+        site, comment_id = entry.letter.site, entry.letter.comment_id
+        return (site, comment_id) if site and comment_id else None
+    return entry.key
+
+
+def _take(docket: Docket, scored: Scored, policy: Policy) -> bool:
+    """Whether the comment led to a decision. Whichever text is not current afterwards is kept."""
+    comment = scored.comment
+    case = docket.cases[comment.key]
+    revision, text = case.revision, case.text
+    decision = case.take(scored, policy, docket.now)
+    if decision:
+        docket.decisions.append(decision)
+        if text is not None and (revision, text) != (case.revision, case.text):
+            docket.keep_text(comment.key, revision, text)
+    elif comment.revision < revision:
+        docket.keep_text(comment.key, comment.revision, comment.text)
+    return decision is not None
+
+
+async def _ask(connection: AsyncConnection, docket: Docket, requests: list[Report | Appeal]) -> None:
+    """Store reports and appeals. Only one that is new opens a review item."""
+    live = {_digest(each): each for each in reversed(requests) if not docket.cases[each.key].deleted}
+    if not live:
+        return
+    rows = [
+        {"site": each.site, "comment_id": each.comment_id, "digest": digest, "received_at": docket.now}
+        | (
+            {"kind": "report", "reporter_id": each.reporter_id, "note": each.reason}
+            if isinstance(each, Report)
+            else {"kind": "appeal", "reporter_id": None, "note": each.note}
+        )
+        for digest, each in sorted(live.items())
+    ]
+    inserting = bulk.insertion(connection, tables.requests).on_conflict_do_nothing()
+    for digest in await connection.scalars(inserting.returning(tables.requests.c.digest), rows):
+        docket.cases[live[digest].key].ask(live[digest])
+
+
+def _digest(request: Report | Appeal) -> bytes:
+    identity = (type(request).__name__, request.key, request.event_id) if request.event_id else request
+    return blake2b(msgspec.json.encode(identity), digest_size=16).digest()

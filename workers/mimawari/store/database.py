@@ -1,0 +1,133 @@
+"""Connections, transactions and migration. Every difference between SQLite and PostgreSQL is here or in `bulk`."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import asyncpg
+from sqlalchemy import Connection, Executable, event, exc, make_url
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from mimawari.errors import MimawariError, Outage
+from mimawari.places import resource
+
+T = TypeVar("T")
+
+_FAILURES = (exc.DBAPIError, exc.TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError)
+_LOST_A_RACE = ("23505", "40P01", "40001")  # Unique violation, deadlock, serialisation failure.
+_RACES = 20
+_POSTGRESQL = (
+    # An offset is committed on the word of a commit, whatever the server's default.
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+    # A frozen worker must not hold its comments' locks for ever.
+    "SET idle_in_transaction_session_timeout = '20s'",
+    # Every query has an index. Without this, a plan made while a table was small scans it as it grows.
+    "SET enable_seqscan = off",
+    "SET jit = off",
+)
+_SQLITE = (
+    "PRAGMA busy_timeout = 30000",
+    "PRAGMA journal_mode = WAL",
+    "PRAGMA synchronous = FULL",
+    "PRAGMA secure_delete = ON",  # Erased text is overwritten, not left in free pages.
+)
+
+
+class Database:
+    """Any failure of the database is raised as `Outage`."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            parsed = None
+        if parsed is None or parsed.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
+            raise MimawariError("`database_url` must be postgresql://user:password@host/name or sqlite:///path.")
+        self._sqlite = parsed.get_backend_name() == "sqlite"
+        self._file = Path(parsed.database or "")
+        options: dict[str, Any] = {}
+        if not self._sqlite:
+            # asyncpg reads the URL itself, so libpq's options, such as `sslmode`, work.
+            dsn = parsed.set(drivername="postgresql").render_as_string(hide_password=False)
+            options = {"dsn": dsn, "timeout": 10, "command_timeout": 60}
+        self.engine = create_async_engine(
+            parsed.set(drivername="sqlite+aiosqlite") if self._sqlite else "postgresql+asyncpg://",
+            connect_args=options,
+            hide_parameters=True,
+        )
+        self._reader = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        event.listen(self.engine.sync_engine, "connect", self._configure)
+
+    async def transact(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
+        """Run `work` in a transaction that writes. It is run again if it loses a race with another."""
+        with _as_outage():
+            attempt = 0
+            while True:
+                attempt += 1
+                try:
+                    async with self.engine.begin() as connection:
+                        if self._sqlite:  # It has no row locks: the one write lock is taken before reading.
+                            await connection.exec_driver_sql("BEGIN IMMEDIATE")
+                        return await work(connection)
+                except _FAILURES as error:
+                    if _state(error) not in _LOST_A_RACE or attempt == _RACES:
+                        raise
+
+    async def read(self, query: Executable) -> Sequence[Any]:
+        with _as_outage():
+            async with self._reader.connect() as connection:
+                return (await connection.execute(query)).all()
+
+    async def migrate(self) -> None:
+        """Bring the schema up to date. Safe when many processes start at once."""
+        if self._sqlite:
+            from filelock import FileLock
+
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            # Comments are private, and SQLite gives its side files this file's mode.
+            self._file.touch(0o600)
+            with FileLock(f"{self._file}.lock"):  # The first switch to WAL does not wait its turn.
+                await self.transact(lambda connection: connection.run_sync(_upgrade))
+        else:
+            await self.transact(lambda connection: connection.run_sync(_upgrade))
+
+    async def close(self) -> None:
+        await self.engine.dispose()
+
+    def _configure(self, connection: Any, _: object) -> None:
+        if self._sqlite:
+            for pragma in _SQLITE:
+                connection.cursor().execute(pragma)
+        else:
+            connection.run_async(lambda driver: driver.execute(";".join(_POSTGRESQL)))
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command, util
+    from alembic.config import Config
+
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('mimawari migrations'))")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(resource("migrations")).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except util.CommandError as error:
+        raise MimawariError(f"The database is from a newer Mimawari ({error}). Upgrade this one.") from error
+
+
+def _state(error: BaseException) -> str:
+    cause = getattr(error, "orig", error)
+    return str(getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", ""))
+
+
+@contextmanager
+def _as_outage() -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        cause, state = getattr(error, "orig", error), _state(error)
+        # A server's message about data (classes 22 and 23) can quote the row.
+        detail = "" if state[:2] in ("22", "23") else str(cause).partition("\n")[0]
+        raise Outage(f"the database: {type(cause).__name__} {state} {detail}".strip()) from None

@@ -1,0 +1,60 @@
+"""Messages that are committed and not yet on their topic."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import delete, or_, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from mimawari.store.database import Database
+from mimawari.store.tables import outbox
+
+Message = tuple[bytes, bytes]
+"""A key and a value."""
+
+LEASE = timedelta(seconds=10)
+ROWS_A_CLAIM = 16
+
+
+class Parcel(NamedTuple):
+    id: int
+    topic: str
+    """Without the prefix."""
+    messages: list[Message]
+
+
+async def post(connection: AsyncConnection, topic: str, messages: Sequence[Message]) -> None:
+    if messages:
+        await connection.execute(
+            outbox.insert().inline(), {"topic": topic, "messages": msgspec.msgpack.encode(messages)}
+        )
+
+
+async def claim(database: Database) -> list[Parcel]:
+    """Lease some unsent rows. There is no cursor, since rows commit out of order.
+
+    If their relay dies, the lease runs out and another sends them.
+    """
+    now = datetime.now(UTC)
+    free = select(outbox.c.id).where(or_(outbox.c.claimed_until.is_(None), outbox.c.claimed_until < now))
+    free = free.order_by(outbox.c.id).limit(ROWS_A_CLAIM).with_for_update(skip_locked=True)
+    leasing = update(outbox).where(outbox.c.id.in_(free)).values(claimed_until=now + LEASE)
+    rows = await database.transact(
+        lambda connection: connection.execute(leasing.returning(outbox.c.id, outbox.c.topic, outbox.c.messages))
+    )
+    return [
+        Parcel(number, topic, msgspec.msgpack.decode(messages, type=list[Message]))
+        for number, topic, messages in sorted(rows)
+    ]
+
+
+async def mark_sent(database: Database, parcels: Sequence[Parcel]) -> None:
+    """Call only once the brokers have acknowledged every message."""
+    sent = delete(outbox).where(outbox.c.id.in_([parcel.id for parcel in parcels]))
+    await database.transact(lambda connection: connection.execute(sent))
+
+
+async def is_empty(database: Database) -> bool:
+    return not await database.read(select(outbox.c.id).limit(1))

@@ -1,0 +1,1 @@
+"""The moderation worker: Kafka in, Kafka out, with the database between."""

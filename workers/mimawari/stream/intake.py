@@ -1,0 +1,143 @@
+"""Read events in batches, and commit offsets only up to what is stored."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+
+from mimawari.settings import Settings
+from mimawari.stream import metrics
+from mimawari.stream.topics import INBOUND, brokers, stop_client
+
+log = structlog.get_logger()
+
+_IDLE_MS = 200
+_COMMIT_EVERY = 0.2
+
+
+def consumer_group(settings: Settings) -> str:
+    return f"{settings.topic_prefix}workers"
+
+
+class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Batches must be reported `stored` in the order they were fetched.
+
+    Then every offset that is committed ends a contiguous stored prefix of its partition, even across a
+    rebalance. The worst that a late commit does is to make someone read stored events again.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._consumer: Any = None
+        self._uncommitted: dict[TopicPartition, int] = {}
+        self._fetched: dict[TopicPartition, int] = {}
+        self._in_flight = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._committing = asyncio.Lock()
+        self.joined = False
+
+    async def start(self) -> None:
+        settings = self._settings
+        await self.stop()
+        self._consumer = AIOKafkaConsumer(
+            bootstrap_servers=brokers(settings),
+            group_id=consumer_group(settings),
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=int(settings.session_timeout * 1000),
+            heartbeat_interval_ms=int(settings.session_timeout * 100),
+            rebalance_timeout_ms=int(settings.session_timeout * 1000) + 5000,
+            # One fetch runs at a time for each broker, so a long wait on quiet partitions delays busy ones.
+            fetch_max_wait_ms=50,
+            fetch_max_bytes=16 * 2**20,
+        )
+        self._consumer.subscribe([settings.topic_prefix + topic for topic in INBOUND], listener=self)
+        await self._consumer.start()
+
+    async def stop(self) -> None:
+        consumer, self._consumer, self.joined = self._consumer, None, False
+        if consumer:
+            await stop_client(consumer)
+
+    async def fetch(self) -> list[ConsumerRecord]:
+        """Up to `batch_size` records, within `batch_wait` of the first. None if the topics are quiet."""
+        size = self._settings.batch_size
+        # Articles first, so that a backlog's comments are not scored without them and then again.
+        articles = [each for each in self._consumer.assignment() if each.topic.endswith("articles")]
+        records = await self._poll(articles, 0, size) if articles else []
+        records = records or await self._poll([], _IDLE_MS, size)
+        if not records:
+            return []
+        self._track(+1)
+        deadline = time.monotonic() + self._settings.batch_wait
+        # The records in hand must reach the caller, so an error here ends the batch. It comes up again.
+        with suppress(KafkaError, TimeoutError):
+            while len(records) < size and (left := deadline - time.monotonic()) > 0:
+                async with asyncio.timeout(left + 0.1):  # During a rebalance, a poll outstays its own limit.
+                    records += await self._poll([], left * 1000, size - len(records))
+        return records
+
+    def stored(self, records: list[ConsumerRecord]) -> None:
+        ends = {(record.topic, record.partition): record.offset + 1 for record in records}
+        self._uncommitted.update({TopicPartition(*partition): end for partition, end in ends.items()})
+        self._track(-1)
+
+    async def keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_EVERY)
+            await self.commit()
+            highs = ((self._consumer.highwater(each), end) for each, end in self._owned(self._fetched).items())
+            metrics.LAG.set(sum(max(0, (high or 0) - end) for high, end in highs))
+
+    async def commit(self) -> None:
+        """A commit that fails loses nothing, and is tried again with the next."""
+        async with self._committing:
+            if offsets := self._owned(self._uncommitted):
+                try:
+                    await self._consumer.commit(offsets)
+                except KafkaError as error:
+                    log.warning("commit_failed", cause=type(error).__name__)
+                    return
+                self._uncommitted = {each: end for each, end in self._uncommitted.items() if offsets.get(each) != end}
+
+    def leads(self) -> bool:
+        """True of one worker in the group at a time, give or take a rebalance."""
+        return TopicPartition(self._settings.topic_prefix + "comments", 0) in self._consumer.assignment()
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        """Finish what is in hand if that is quick, which spares the next owner from scoring it again."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.session_timeout / 2):
+                await self._idle.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await self.commit()
+
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._uncommitted.clear()
+        self._fetched.clear()
+        self.joined = True
+        log.info("partitions_assigned", count=len(assigned))
+
+    async def _poll(self, partitions: list[TopicPartition], wait_ms: float, limit: int) -> list[ConsumerRecord]:
+        polled = await self._consumer.getmany(*partitions, timeout_ms=wait_ms, max_records=limit)
+        self._fetched.update({partition: some[-1].offset + 1 for partition, some in polled.items()})
+        return [record for some in polled.values() for record in some]
+
+    def _owned(self, offsets: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
+        owned = self._consumer.assignment()
+        return {partition: end for partition, end in offsets.items() if partition in owned}
+
+    def _track(self, change: int) -> None:
+        self._in_flight += change
+        metrics.IN_FLIGHT.set(self._in_flight)
+        if self._in_flight:
+            self._idle.clear()
+        else:
+            self._idle.set()

@@ -1,0 +1,57 @@
+"""Carry the outbox to Kafka. Every worker runs one."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+
+from mimawari.store import outbox
+from mimawari.store.database import Database
+from mimawari.stream import metrics
+from mimawari.stream.patience import Patience
+from mimawari.stream.topics import INBOUND, REPLAYED, Publisher
+
+_POLL = 0.2
+"""How soon a row is seen that another process wrote and does not send."""
+
+
+class Relay:
+    def __init__(self, database: Database, publisher: Publisher, patiently: Patience) -> None:
+        self._database, self._publisher, self._patiently = database, publisher, patiently
+        self._woken = asyncio.Event()
+        self._finishing = False
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def finish(self) -> None:
+        """Make `run` return once it has sent all that is stored by now."""
+        self._finishing = True
+        self.wake()
+
+    async def run(self) -> None:
+        while True:
+            last = self._finishing
+            self._woken.clear()
+            while await self.send_some():
+                pass
+            if last:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), _POLL)
+
+    async def send_some(self) -> bool:
+        """Whether there may be more to send at once."""
+        # 1. Claim rows that no other relay holds.
+        parcels = await self._patiently("claim", partial(outbox.claim, self._database))
+        if not parcels:
+            return False
+        # 2. Wait for acks=all.
+        for topic, some in groupby(parcels, lambda parcel: parcel.topic):
+            messages = [message for parcel in some for message in parcel.messages]
+            headers = [REPLAYED] if topic in INBOUND else []
+            await self._patiently("publish", partial(self._publisher.publish, topic, messages, headers), overdue=5)
+            metrics.PUBLISHED.labels(topic).inc(len(messages))
+        # 3. Only then mark them. A crash before this sends them again, which is harmless.
+        await self._patiently("mark", partial(outbox.mark_sent, self._database, parcels))
+        return len(parcels) == outbox.ROWS_A_CLAIM

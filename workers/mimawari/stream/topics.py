@@ -1,0 +1,111 @@
+"""The topics, and writing to them."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from typing import Any, Self
+from zlib import crc32
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+
+from mimawari.errors import MimawariError, Outage
+from mimawari.settings import Settings
+from mimawari.store.outbox import Message
+
+INBOUND = ("articles", "comments")
+OUTBOUND = ("decisions", "dead-letters")
+REPLAYED = ("mimawari-replayed", b"1")
+"""The header of a dead letter that is sent again."""
+
+_LARGEST_BATCH = 1_040_000
+"""Room for the largest event, within Kafka's default limit on a batch."""
+
+
+def brokers(settings: Settings) -> list[str]:
+    if not settings.kafka:
+        raise MimawariError("No Kafka is configured. Set MIMAWARI_KAFKA to host:port, or try `mimawari demo`.")
+    return [address.strip() for address in settings.kafka.split(",")]
+
+
+async def create_topics(settings: Settings) -> None:
+    """Create those that are missing, with three copies where there are three brokers."""
+    admin = AIOKafkaAdminClient(bootstrap_servers=brokers(settings))
+    try:
+        await admin.start()
+        existing = await admin.list_topics()
+        copies = min(3, len((await admin.describe_cluster())["brokers"]))
+        wanted = {settings.topic_prefix + topic: settings.partitions for topic in INBOUND + OUTBOUND}
+        config = {"min.insync.replicas": str(max(1, copies - 1))}
+        if missing := [
+            NewTopic(name, n, copies, topic_configs=config) for name, n in wanted.items() if name not in existing
+        ]:
+            for name, code, message in (await admin.create_topics(missing)).topic_errors:
+                if code and for_code(code) is not TopicAlreadyExistsError:
+                    raise Outage(f"Kafka does not create the topic {name}: {message}")
+    finally:
+        await admin.close()
+
+
+class Publisher:
+    """Sends whole batches, at a fraction of the cost of sending each message."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._producer: Any = None
+
+    async def publish(self, topic: str, messages: Sequence[Message], headers: Sequence[tuple[str, bytes]] = ()) -> None:
+        """Returns once every in-sync replica has every message, waiting for brokers that are away.
+
+        After a failure, some may have arrived.
+        """
+        try:
+            await self._publish(self._settings.topic_prefix + topic, messages, list(headers))
+        except KafkaError:
+            # An idempotent producer stays failed after some errors, so the next attempt gets a new one.
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            await stop_client(producer)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _publish(self, topic: str, messages: Sequence[Message], headers: list[tuple[str, bytes]]) -> None:
+        if self._producer is None:
+            self._producer = AIOKafkaProducer(
+                bootstrap_servers=brokers(self._settings),
+                acks="all",
+                enable_idempotence=True,
+                max_batch_size=_LARGEST_BATCH,
+                max_request_size=16 * _LARGEST_BATCH,
+            )
+            await self._producer.start()
+        producer = self._producer
+        partitions: list[list[Message]] = [[] for _ in await producer.partitions_for(topic)]
+        for message in messages:  # By the key's CRC-32, as librdkafka does.
+            partitions[crc32(message[0]) % len(partitions)].append(message)
+        acknowledgements: list[Awaitable[object]] = []
+        for partition, share in enumerate(partitions):
+            batch = producer.create_batch()
+            for key, value in share:
+                while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
+                    acknowledgements.append(await producer.send_batch(batch, topic, partition=partition))
+                    batch = producer.create_batch()
+            if share:
+                acknowledgements.append(await producer.send_batch(batch, topic, partition=partition))
+        await asyncio.gather(*acknowledgements)
+
+
+async def stop_client(client: Any) -> None:
+    """Stop a producer or consumer, without waiting for a broker that is gone."""
+    stopping = asyncio.ensure_future(client.stop())
+    await asyncio.wait([stopping], timeout=2)
+    stopping.cancel()
+    await asyncio.gather(stopping, return_exceptions=True)

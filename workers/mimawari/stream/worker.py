@@ -1,0 +1,134 @@
+"""The worker's loop: fetch, decode, score, decide, store, commit. It keeps nothing that a restart would miss."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import count
+
+import structlog
+from aiokafka import ConsumerRecord
+
+from mimawari.events.inbound import Comment
+from mimawari.events.scores import Assessment
+from mimawari.policy.case import Scored
+from mimawari.scoring.scorer import Scorer, assess, probe
+from mimawari.settings import Settings
+from mimawari.store import articles, comments
+from mimawari.store.database import Database
+from mimawari.stream import metrics
+from mimawari.stream.batch import Batch, article_keys, scoring_inputs
+from mimawari.stream.intake import Intake
+from mimawari.stream.patience import Patience
+from mimawari.stream.relay import Relay
+from mimawari.stream.topics import Publisher, create_topics
+
+log = structlog.get_logger()
+
+_SWEEP_EVERY = 1.0
+_FULL_SWEEP_EVERY = 60
+"""In sweeps. Those between look only under recent articles, which stays cheap however many comments wait."""
+
+_InFlight = tuple[list[ConsumerRecord], Batch, asyncio.Task[Sequence[Assessment | None]]]
+
+
+class Worker:
+    def __init__(self, settings: Settings, scorer: Scorer) -> None:
+        self._settings, self._scorer, self._policies = settings, scorer, settings.policies()
+        self._database, self._intake = Database(settings.database()), Intake(settings)
+        self._publisher, self._patiently = Publisher(settings), Patience()
+        self._relay = Relay(self._database, self._publisher, self._patiently)
+        self._slots = asyncio.Semaphore(settings.batches_in_flight)
+        self._in_flight: asyncio.Queue[_InFlight] = asyncio.Queue()
+
+    def obstacles(self) -> list[str]:
+        """Why the worker is not ready, if it is not."""
+        return sorted(set(self._patiently.paused)) or ([] if self._intake.joined else ["join"])
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Work until `stop` is set, then finish what is in hand, for up to `drain_timeout`."""
+        working, stopped = asyncio.create_task(self._work(stop)), asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([working, stopped], return_when=asyncio.FIRST_COMPLETED)
+            try:
+                await asyncio.wait_for(working, self._settings.drain_timeout if self._intake.joined else 0)
+                log.info("worker_drained")
+            except TimeoutError:
+                log.warning("drain_cut_short", outcome="what was not stored will be read again")
+        finally:
+            working.cancel()
+            stopped.cancel()
+            for close in (self._intake.stop, self._publisher.close, self._scorer.close, self._database.close):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(close(), 3)
+
+    async def _work(self, stop: asyncio.Event) -> None:
+        await self._patiently("migrate", self._database.migrate)
+        await self._patiently("create_topics", partial(create_topics, self._settings))
+        await self._patiently("probe", partial(probe, self._scorer))
+        await self._patiently("join", self._intake.start)
+        log.info("worker_started")
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._relay.run())
+            fetching = tasks.create_task(self._fetch(tasks))
+            sweeping = tasks.create_task(self._sweep())
+            lasting = [tasks.create_task(self._store()), tasks.create_task(self._intake.keep_committing())]
+            await stop.wait()
+            # Whatever the fetch holds when it is cancelled is not stored, so not committed, so read again.
+            fetching.cancel()
+            sweeping.cancel()
+            await self._in_flight.join()
+            self._relay.finish()
+            await self._intake.commit()
+            for task in lasting:
+                task.cancel()
+
+    async def _fetch(self, tasks: asyncio.TaskGroup) -> None:
+        """Start batches scoring, a few at a time."""
+        while True:
+            await self._slots.acquire()
+            while not (records := await self._patiently("fetch", self._intake.fetch)):
+                pass
+            batch = Batch(records, self._settings.topic_prefix)
+            if batch.articles:  # At once, so that the comments just behind them are scored against them.
+                await self._patiently("articles", partial(articles.save, self._database, batch.articles))
+            self._in_flight.put_nowait((records, batch, tasks.create_task(self._score(batch.comments))))
+
+    async def _store(self) -> None:
+        """Store batches in the order they were fetched, and only then let their offsets be committed."""
+        while True:
+            records, batch, scoring = await self._in_flight.get()
+            await self._decide(batch.entries(await scoring))
+            self._intake.stored(records)
+            self._slots.release()
+            self._in_flight.task_done()
+            metrics.EVENTS.inc(len(records))
+            metrics.BATCH_SIZE.observe(len(records))
+            metrics.DELAY_SECONDS.observe(time.time() - min(record.timestamp for record in records) / 1000)
+
+    async def _sweep(self) -> None:
+        """Decide anew on comments that came before their article, once it has come."""
+        for number in count():
+            since = datetime.now(UTC) - timedelta(minutes=2) if number % _FULL_SWEEP_EVERY else None
+            find = partial(comments.awaiting, self._database, self._settings.batch_size, since)
+            while self._intake.leads() and (waiting := await self._patiently("sweep", find)):
+                scored = zip(waiting, await self._score(waiting), strict=True)
+                await self._decide([Scored(comment, assessment, again=True) for comment, assessment in scored])
+            await asyncio.sleep(_SWEEP_EVERY)
+
+    async def _score(self, some: Sequence[Comment]) -> Sequence[Assessment | None]:
+        leads = await self._patiently("leads", partial(articles.leads, self._database, article_keys(some)))
+        return await self._patiently("score", partial(assess, self._scorer, *scoring_inputs(some, leads)))
+
+    async def _decide(self, entries: Sequence[comments.Entry]) -> None:
+        outcome = await self._patiently("store", partial(comments.apply, self._database, entries, self._policies))
+        self._relay.wake()
+        for labels, number in Counter((each.action, each.source) for each in outcome.decisions).items():
+            metrics.DECISIONS.labels(*labels).inc(number)
+        for letter in outcome.letters:
+            metrics.DEAD_LETTERS.labels(letter.cause).inc()
+            log.warning("dead_letter", id=letter.id, cause=letter.cause, detail=letter.detail)
+        log.debug("batch_stored", entries=len(entries), decisions=len(outcome.decisions))
