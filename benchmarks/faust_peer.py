@@ -31,7 +31,8 @@ async def main():
 
     @app.agent(app.topic(f"{settings.topic_prefix}articles", f"{settings.topic_prefix}comments"))
     async def moderate(stream):
-        async for values in stream.take(settings.batch_size, within=settings.batch_wait):
+        # The worker's own wait would close Faust's batches before they are full.
+        async for values in stream.take(settings.batch_size, within=0.25):
             batch = Batch([SimpleNamespace(value=value, headers=()) for value in values], settings.topic_prefix)
             if batch.articles:
                 await articles.save(database, batch.articles)

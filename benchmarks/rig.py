@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 import psutil
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer
+from sqlalchemy import text
 
 from benchmarks import workload
 from tests.newsroom import Site, eventually
@@ -63,6 +64,11 @@ class Rig:
         """Until every comment sent has a decision on the topic."""
         self._run(eventually(self._is_done, 500))
 
+    def mean_batch(self):
+        """A transaction stamps all its decisions with one time."""
+        query = text("SELECT count(*) / count(DISTINCT decided_at) FROM decisions")
+        return self._run(self.site.database.read(query))[0][0]
+
     def open_loop(self, events, rate):
         """Send on a fixed schedule. Gives the seconds from each scheduled send to the reading of its decision."""
         return self._run(self._open_loop(list(events), rate))
@@ -87,27 +93,27 @@ class Rig:
             await self.site.publisher.publish("comments", [_message(each) for each in chunk])
 
     async def _open_loop(self, events, rate):
-        reader, topic, delays = self._reader, f"{self._settings.topic_prefix}comments", {}
+        reader, delays = self._reader, {}
         await reader.seek_to_end()
         reader.resume(*reader.assignment())
-        async with AIOKafkaProducer(bootstrap_servers=self._settings.kafka, acks="all", linger_ms=5) as producer:
-            await producer.partitions_for(topic)
-            start = time.monotonic() + 0.6
-            due = {each["comment_id"]: start + number / rate for number, each in enumerate(events)}
+        start = time.monotonic() + 0.6
+        due = {each["comment_id"]: start + number / rate for number, each in enumerate(events)}
 
-            async def send():
-                for each in events:
-                    await asyncio.sleep(due[each["comment_id"]] - time.monotonic())
-                    key, value = _message(each)
-                    await producer.send(topic, value, key)
+        async def send():
+            """All that is due, every 20 ms, as a site's producer lingers. The wait counts as delay."""
+            sent = 0
+            while sent < len(events):
+                await asyncio.sleep(0.02)
+                end = max(0, int((time.monotonic() - start) * rate) + 1)
+                await self._load(events[sent:end])
+                sent = end
 
-            sending = asyncio.create_task(send())
-            while len(delays) < len(events):
-                for records in (await reader.getmany(timeout_ms=1000)).values():
-                    for name in (json.loads(record.value)["comment_id"] for record in records):
-                        delays.setdefault(name, time.monotonic() - due[name])
-            await sending
-        self._sent += len(events)
+        sending = asyncio.create_task(send())
+        while len(delays) < len(events):
+            for records in (await reader.getmany(timeout_ms=1000)).values():
+                for name in (json.loads(record.value)["comment_id"] for record in records):
+                    delays.setdefault(name, time.monotonic() - due[name])
+        await sending
         return list(delays.values())
 
 

@@ -43,7 +43,7 @@ def in_turns(benchmark, rig, services, make_events, other):
     return ours, theirs, {name: round(spent / sum(sizes) * 1e6) for name, spent in cpu.items()}
 
 
-@pytest.mark.parametrize(("length", "size"), [("news", 4000), ("short", 16_000)])
+@pytest.mark.parametrize(("length", "size"), [("news", 3000), ("short", 12_000)])
 def test_stream_beside_the_engine_and_delay_at_half_capacity(
     benchmark, report, new_settings, start_worker, bundle, kafka, triton, postgres, length, size
 ):
@@ -74,12 +74,15 @@ def test_plumbing_beside_faust(benchmark, report, new_settings, start_worker, ka
 
         def through_faust(events):
             peer.load(events)
-            return seconds(peer.wait)
+            before, taken = cpu_seconds(peer.worker), seconds(peer.wait)
+            report(faust_cpu_us_an_event=round((cpu_seconds(peer.worker) - before) / len(events) * 1e6))
+            return taken
 
         services = {"worker": rig.worker, "kafka": kafka, "postgres": postgres}
         ours, theirs, cpu = in_turns(
-            benchmark, rig, services, lambda n: workload.comments(60_000, length, n), through_faust
+            benchmark, rig, services, lambda n: workload.comments(50_000, length, n), through_faust
         )
+        report(mean_batch={"ours": rig.mean_batch(), "faust": peer.mean_batch()})
     report(
         ours_per_second=round(ours), faust_per_second=round(theirs), ratio=round(ours / theirs, 2), cpu_us_an_event=cpu
     )

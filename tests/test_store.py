@@ -19,6 +19,7 @@ from mimawari.policy.case import Case, Conflict, Scored, Verdict
 from mimawari.policy.site import parse_policies
 from mimawari.store import articles, comments, dead_letters, outbox, tables
 from mimawari.store.database import Database
+from mimawari.store.docket import Docket
 from mimawari.stream.batch import Batch, article_keys
 from mimawari.stream.topics import REPLAYED
 from tests.newsroom import MODEL, about, article, as_bytes, assessment, comment
@@ -338,3 +339,19 @@ async def test_relays_never_share_a_row_until_a_lease_runs_out(desk):
     await desk.send(comment("later", "fine"))
     await outbox.mark_sent(desk.database, [abandoned, *others])
     assert not await outbox.is_empty(desk.database)
+
+
+async def test_postgresql_reads_only_the_comments_it_asks_for_before_it_has_statistics(postgres):
+    desk = Desk(Database(postgres.create_database()))
+    await desk.database.migrate()
+    for batch in range(20):
+        await desk.send(*(comment(f"{batch}-{number}", "fine") for number in range(50)))
+
+    async def entries_read(connection):
+        counter = text("SELECT pg_stat_get_xact_tuples_returned('comments_pkey'::regclass)")
+        before = await connection.scalar(counter)
+        await Docket.lock(connection, [("news", f"7-{number}") for number in range(40)])
+        return await connection.scalar(counter) - before
+
+    assert await desk.database.transact(entries_read) == 40
+    await desk.database.close()

@@ -28,7 +28,7 @@ class Settings(BaseSettings):
     model: Path | None = None
     policy: Path | None = None
     batch_size: Annotated[int, Field(ge=1, le=10_000)] = 500
-    batch_wait: Annotated[float, Field(ge=0)] = 0.01
+    batch_wait: Annotated[float, Field(ge=0.001, le=10)] = 0.04
     batches_in_flight: Annotated[int, Field(ge=1)] = 3
     session_timeout: PositiveFloat = 10
     drain_timeout: PositiveFloat = 25

@@ -26,12 +26,7 @@ async def leads(database: Database, keys: Collection[Key]) -> dict[Key, str]:
     if not keys:
         return {}
     column = tables.articles.c
-    rows = await database.read(
-        select(
-            column.site,
-            column.article_id,
-            func.substr(column.title, 1, LEAD),
-            func.substr(column.body, 1, LEAD),
-        ).where(bulk.among(database.engine.name, column.site, column.article_id, keys))
-    )
+    starts = (func.substr(text, 1, LEAD) for text in (column.title, column.body))
+    query = select(column.site, column.article_id, *starts)
+    rows = await database.read(bulk.keyed(database.engine.name, query, tables.articles, keys))
     return {(site, article_id): lead(title, body) for site, article_id, title, body in rows}

@@ -1,9 +1,25 @@
 """Many rows in one statement. Rows are tuples in the order of the table's columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, and_, any_, bindparam, false, or_
+from sqlalchemy import (
+    Delete,
+    Executable,
+    Select,
+    Table,
+    Text,
+    Update,
+    bindparam,
+    false,
+    func,
+    literal,
+    or_,
+    select,
+    true,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql.base import ReadOnlyColumnCollection
@@ -51,19 +67,29 @@ async def upsert(
     await connection.execute(statement, _named(table, rows))
 
 
-def among(dialect: str, site: ColumnElement[str], name: ColumnElement[str], keys: Iterable[Key]) -> ColumnElement[bool]:
-    """The rows with these keys, in a form that the primary key's index serves."""
-    by_site: dict[str, list[str]] = {}
-    for key in keys:
-        by_site.setdefault(key[0], []).append(key[1])
-    # One array keeps the statement the same for any number of ids, so PostgreSQL prepares it once.
-    matches = (
-        and_(site == each, name == any_(bindparam(None, ids, postgresql.ARRAY(name.type))))
-        if dialect == "postgresql"
-        else and_(site == each, name.in_(ids))
-        for each, ids in by_site.items()
-    )
-    return or_(false(), *matches)
+def keyed(dialect: str, query: Select[*tuple[Any, ...]], table: Table, keys: Collection[Key]) -> Executable:
+    """`query`, for the rows of `table` whose primary key starts with one of `keys`, taken in key order."""
+    site, name, *_ = table.primary_key
+    if dialect == "sqlite":
+        by_site = groupby(sorted(keys), itemgetter(0))
+        return query.where(
+            or_(false(), *((site == each) & name.in_([key[1] for key in some]) for each, some in by_site))
+        )
+    # One probe of the index for each key. Given `= ANY` and a site that its statistics have not met,
+    # PostgreSQL reads all that site's rows. The OFFSET keeps it from turning the probes back into a join.
+    sites, names = zip(*sorted(keys), strict=True) if keys else ((), ())
+    arrays = (literal(list(column), postgresql.ARRAY(Text)) for column in (sites, names))
+    wanted = func.unnest(*arrays).table_valued("site", "name").render_derived()
+    found = query.where(site == wanted.c.site, name == wanted.c.name).offset(0).correlate(wanted).lateral()
+    return select(found).select_from(wanted.join(found, true()))
+
+
+async def for_comments(connection: AsyncConnection, statement: Update | Delete, keys: Collection[Key]) -> None:
+    """Run `statement` on the rows of these comments."""
+    if keys:
+        columns = statement.table.c
+        statement = statement.where(columns.site == bindparam("its_site"), columns.comment_id == bindparam("its_id"))
+        await connection.execute(statement, [{"its_site": site, "its_id": name} for site, name in keys])
 
 
 def _named(table: Table, rows: Rows) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from mimawari.policy.case import Case, Scored, Verdict
 from mimawari.policy.site import Policies, Policy
 from mimawari.store import bulk, dead_letters, outbox, tables
 from mimawari.store.database import Database
-from mimawari.store.docket import Docket, about
+from mimawari.store.docket import Docket
 
 
 class Refused(msgspec.Struct, frozen=True):
@@ -75,7 +75,7 @@ async def judge(database: Database, verdict: Verdict) -> Decision:
         docket = await Docket.lock(connection, [key])
         case, history = docket.cases[key], tables.decisions
         body = await connection.scalar(
-            select(history.c.body).where(about(connection, history, [key]), history.c.seq == case.seq)
+            select(history.c.body).filter_by(site=case.site, comment_id=case.comment_id, seq=case.seq)
         )
         decision = case.judge(verdict, msgspec.json.decode(body, type=Decision) if body else None, docket.now)
         docket.decisions.append(decision)
@@ -99,8 +99,8 @@ async def resend(database: Database, keys: Collection[Key]) -> None:
     history = tables.decisions
 
     async def work(connection: AsyncConnection) -> None:
-        query = select(history.c.site, history.c.comment_id, history.c.body).order_by(*history.primary_key)
-        rows = await connection.execute(query.where(about(connection, history, keys)))
+        query = select(history.c.site, history.c.comment_id, history.c.body)
+        rows = await connection.execute(bulk.keyed(connection.dialect.name, query, history, keys))
         await outbox.post(
             connection, "decisions", [(message_key((site, name)), body.encode()) for site, name, body in rows]
         )

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 from msgspec.structs import astuple
-from sqlalchemy import ColumnElement, Table, delete, select, update
+from sqlalchemy import Delete, Update, delete, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Key
@@ -16,6 +16,12 @@ from mimawari.policy.case import Case
 from mimawari.store import bulk, outbox, tables
 
 _STATE = Case.__struct_fields__[2:]
+# Wherever text is kept, besides the comment's own row.
+_ERASURE: list[Update | Delete] = [
+    delete(tables.earlier_texts),
+    update(tables.requests).values(note=None),
+    update(tables.dead_letters).values(original=None),
+]
 
 
 class Docket:
@@ -34,8 +40,8 @@ class Docket:
 
     @classmethod
     async def lock(cls, connection: AsyncConnection, keys: Collection[Key]) -> Self:
-        ordered = select(tables.comments).order_by(*tables.comments.primary_key).with_for_update()
-        rows = await connection.execute(ordered.where(about(connection, tables.comments, keys)))
+        locking = select(tables.comments).with_for_update()
+        rows = await connection.execute(bulk.keyed(connection.dialect.name, locking, tables.comments, keys))
         return cls(connection, keys, {(row[0], row[1]): tuple(row) for row in rows})
 
     def keep_text(self, key: Key, revision: int, text: str) -> None:
@@ -65,17 +71,10 @@ class Docket:
         await bulk.upsert(connection, tables.comments, changed, _STATE)
         await bulk.upsert(connection, tables.review_items, opened, ["queue"])
         await bulk.upsert(connection, tables.earlier_texts, [t for t in self._earlier if not self.cases[t[:2]].deleted])
-        if closed:
-            await connection.execute(delete(tables.review_items).where(about(connection, tables.review_items, closed)))
-        if erased:
-            await self._erase(erased)
+        await bulk.for_comments(connection, delete(tables.review_items), closed)
+        for erasing in _ERASURE:
+            await bulk.for_comments(connection, erasing, erased)
         await self._publish(reviewer)
-
-    async def _erase(self, keys: list[Key]) -> None:
-        connection = self._connection
-        await connection.execute(delete(tables.earlier_texts).where(about(connection, tables.earlier_texts, keys)))
-        for table, column in ((tables.requests, "note"), (tables.dead_letters, "original")):
-            await connection.execute(update(table).where(about(connection, table, keys)).values({column: None}))
 
     async def _publish(self, reviewer: str | None) -> None:
         rows, messages = [], []
@@ -96,7 +95,3 @@ class Docket:
             messages.append((message_key(key), body))
         await bulk.append(self._connection, tables.decisions, rows)
         await outbox.post(self._connection, "decisions", messages)
-
-
-def about(connection: AsyncConnection, table: Table, keys: Collection[Key]) -> ColumnElement[bool]:
-    return bulk.among(connection.dialect.name, table.c.site, table.c.comment_id, keys)

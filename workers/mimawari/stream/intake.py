@@ -1,7 +1,6 @@
 """Read events in batches, and commit offsets only up to what is stored."""
 
 import asyncio
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +15,7 @@ from mimawari.stream.topics import INBOUND, brokers, stop_client
 log = structlog.get_logger()
 
 _IDLE_MS = 200
+_SMALL_EVENT = 200
 _COMMIT_EVERY = 0.2
 
 
@@ -53,8 +53,9 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=int(settings.session_timeout * 1000),
             heartbeat_interval_ms=int(settings.session_timeout * 100),
             rebalance_timeout_ms=int(settings.session_timeout * 1000) + 5000,
-            # One fetch runs at a time for each broker, so a long wait on quiet partitions delays busy ones.
-            fetch_max_wait_ms=50,
+            # The broker gathers each batch, which costs one request where gathering it here would cost many.
+            fetch_max_wait_ms=round(settings.batch_wait * 1000),
+            fetch_min_bytes=settings.batch_size * _SMALL_EVENT,
             fetch_max_bytes=16 * 2**20,
         )
         self._consumer.subscribe([settings.topic_prefix + topic for topic in INBOUND], listener=self)
@@ -66,21 +67,14 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             await stop_client(consumer)
 
     async def fetch(self) -> list[ConsumerRecord]:
-        """Up to `batch_size` records, within `batch_wait` of the first. None if the topics are quiet."""
+        """Up to `batch_size` records, gathered for up to `batch_wait`. Empty if the topics are quiet."""
         size = self._settings.batch_size
         # Articles first, so that a backlog's comments are not scored without them and then again.
         articles = [each for each in self._consumer.assignment() if each.topic.endswith("articles")]
         records = await self._poll(articles, 0, size) if articles else []
         records = records or await self._poll([], _IDLE_MS, size)
-        if not records:
-            return []
-        self._track(+1)
-        deadline = time.monotonic() + self._settings.batch_wait
-        # The records in hand must reach the caller, so an error here ends the batch. It comes up again.
-        with suppress(KafkaError, TimeoutError):
-            while len(records) < size and (left := deadline - time.monotonic()) > 0:
-                async with asyncio.timeout(left + 0.1):  # During a rebalance, a poll outstays its own limit.
-                    records += await self._poll([], left * 1000, size - len(records))
+        if records:
+            self._track(+1)
         return records
 
     def stored(self, records: list[ConsumerRecord]) -> None:
@@ -125,7 +119,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self.joined = True
         log.info("partitions_assigned", count=len(assigned))
 
-    async def _poll(self, partitions: list[TopicPartition], wait_ms: float, limit: int) -> list[ConsumerRecord]:
+    async def _poll(self, partitions: list[TopicPartition], wait_ms: int, limit: int) -> list[ConsumerRecord]:
         polled = await self._consumer.getmany(*partitions, timeout_ms=wait_ms, max_records=limit)
         self._fetched.update({partition: some[-1].offset + 1 for partition, some in polled.items()})
         return [record for some in polled.values() for record in some]
