@@ -30,7 +30,7 @@ def summary(rows):
     [
         'comment_id,text\n1,"はい, そう"\n2,"a;b ""c"""\n',
         '\ufeffcomment_id,text\r\n1,"はい, そう"\r\n2,"a;b ""c"""\r\n',
-        'comment_id,text\r1,"はい, そう"\r2,"a;b ""c"""',
+        'comment_id,text\r1.0,"はい, そう"\r2,"a;b ""c"""',
         'sep=;\nComment ID;TEXT\n1;はい, そう\n2;"a;b ""c"""\n',
         'text\tcomment-id\nはい, そう\t1\na;b "c"\t 2 \n',
         'Export, January,\n\n,,\n"Comment_Id", "Text",\n\n1, "はい, そう",\n,,\n2,"a;b ""c""",,\n  \n',

@@ -94,12 +94,15 @@ def _is_header(cells: list[str], names: list[str]) -> bool:
 
 
 def _fields(names: list[str], cells: list[str]) -> dict[str, Any]:
-    fields = {
-        name: cell if name in _FREE_TEXT else cell.strip() or None for name, cell in zip(names, cells, strict=False)
-    }
+    fields = {name: cell if name in _FREE_TEXT else _value(cell) for name, cell in zip(names, cells, strict=False)}
     if kind := fields.get("type"):
         fields["type"] = kind.casefold()
     # Spreadsheets respell times in ways that can be ambiguous, and no decision depends on one.
     if parse_time(fields.get("created_at")) is None:
         fields["created_at"] = None
     return fields
+
+
+def _value(cell: str) -> str | None:
+    """A column of numbers with gaps is often saved as 12.0."""
+    return re.sub(r"^(\d+)\.0$", r"\1", cell.strip()) or None

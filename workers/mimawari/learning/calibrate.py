@@ -19,8 +19,6 @@ HIDE_PRECISION = 0.95
 REVIEWED_SHARE = 0.02
 """Of fine comments, the most that may go to review for toxicity."""
 OFF_TOPIC_SHARE = 0.01
-_FEWEST_HIDDEN = 10
-"""Below this many, a precision is not a measurement."""
 
 
 def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
@@ -61,11 +59,12 @@ def choose_thresholds(engine: Engine, dev: Corpus) -> dict[ScoreName, Threshold]
 def hide_threshold(scored: Sequence[tuple[Array, Array]], lowest: float) -> float | None:
     """The lowest score from which abuse is `HIDE_PRECISION` of what is hidden, in each set of scores and levels.
 
-    Borderline comments count neither way. None, so that nothing is hidden, if no score achieves it.
+    Borderline comments count neither way. One more mistake is assumed than was seen, since the lowest score that
+    just passes on a small set would fail on the next. None, so that nothing is hidden, if no score passes.
     """
     for threshold in np.arange(lowest, 1, 0.001):
         hidden = [levels[(scores >= threshold) & (levels != 1)] for scores, levels in scored]
-        if all(len(some) >= _FEWEST_HIDDEN and (some == 2).mean() >= HIDE_PRECISION for some in hidden):
+        if all((some == 2).sum() / (len(some) + 1) >= HIDE_PRECISION for some in hidden):
             return round(float(threshold), 3)
     return None
 

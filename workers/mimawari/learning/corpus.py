@@ -13,6 +13,8 @@ from mimawari.events.inbound import lead
 from mimawari.events.text import Span, fold, origins
 from mimawari.places import resource
 
+WRITTEN_THREADS = "written_threads"
+THREADS = ("news_threads", WRITTEN_THREADS)
 _SENTENCE = re.compile(r"[^。.!?\n]{12,}[。.!?]*")
 
 
@@ -60,6 +62,8 @@ class Corpus:
         self._folder, self._split = folder, split
 
     def rows(self, name: str) -> list[dict[str, Any]]:
+        if name == WRITTEN_THREADS:
+            return [row for row in _own_rows(name) if row["split"] == self._split]
         path = self._folder / f"{name}.jsonl.gz"
         if not path.is_file():
             raise MimawariError(f"{path} is missing. docs/model.md lists the corpora that the folder must hold.")
@@ -69,8 +73,8 @@ class Corpus:
     def forum(self) -> list[Example]:
         return [example(row["text"], row["level"], row["categories"], None) for row in self.rows("ja_forum")]
 
-    def news(self, language: str) -> list[Example]:
-        threads = [thread for thread in self.rows("news_threads") if thread["lang"] == language]
+    def comments(self, name: str, language: str | None = None) -> list[Example]:
+        threads = [thread for thread in self.rows(name) if language in (thread["lang"], None)]
         return [_labelled(comment) for thread in threads for comment in thread["comments"]]
 
     def toxic_spans(self) -> list[Example]:
@@ -83,14 +87,15 @@ class Corpus:
         labels = {"neither": (0, None), "offensive": (1, None), "hate": (2, ["hate"])}
         return [example(row["text"], *labels[row["label"]], None) for row in self.rows(name)]
 
-    def threads(self) -> list[Thread]:
+    def threads(self, *names: str) -> list[Thread]:
         return [
             Thread(
                 row["lang"],
                 fold(lead(row["title"], row["body"])),
-                [Remark(fold(c["text"]), c["on_topic"], c["parent"] is not None) for c in row["comments"]],
+                [Remark(fold(c["text"]), c["on_topic"], c.get("parent") is not None) for c in row["comments"]],
             )
-            for row in self.rows("news_threads")
+            for name in names or THREADS
+            for row in self.rows(name)
         ]
 
     def reports(self) -> list[Thread]:
@@ -105,8 +110,7 @@ class Corpus:
 
 def written(language: str) -> list[Example]:
     """The training comments that this project wrote."""
-    with (resource("data") / f"written_{language}.jsonl").open(encoding="utf-8") as lines:
-        return [_labelled(row) for row in map(json.loads, lines)]
+    return [_labelled(row) for row in _own_rows(f"written_{language}")]
 
 
 def unmarked_sentences(examples: Sequence[Example]) -> Iterator[Example]:
@@ -115,6 +119,11 @@ def unmarked_sentences(examples: Sequence[Example]) -> Iterator[Example]:
         for match in _SENTENCE.finditer(each.text) if each.spans else ():
             if not any(start < match.end() and match.start() < end for start, end in each.spans or ()):
                 yield Example(match[0].strip(), 0)
+
+
+def _own_rows(name: str) -> list[dict[str, Any]]:
+    with (resource("data") / f"{name}.jsonl").open(encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
 
 
 def _labelled(row: dict[str, Any]) -> Example:

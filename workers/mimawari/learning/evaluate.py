@@ -42,7 +42,7 @@ def evaluate(bundle: Bundle, train: Corpus, held: Corpus) -> Iterator[Figures]:
                 }
             )
     forum = sets["ja_forum"]
-    baseline = _ranking(_baseline(train.forum() + train.news("ja"), forum), held_out.levels(forum))
+    baseline = _ranking(_baseline(train.forum() + train.comments("news_threads", "ja"), forum), held_out.levels(forum))
     yield {"set": "ja_forum, n-gram baseline", "rows": len(forum)} | baseline
 
     pairs = held_out.relevance_pairs(held.threads())

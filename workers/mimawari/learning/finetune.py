@@ -79,7 +79,7 @@ class Trainer:
         for _ in range(1 + len(steps) // _RELEVANCE_EVERY):
             language = random.choice(threads).language
             pool = [thread for thread in threads if thread.language == language]
-            pool, size, each = (pool, 6, 5) if random.random() < 0.45 else (reports, 14, 1)
+            pool, size, each = (pool, 8, 3) if random.random() < 0.7 else (reports, 14, 1)
             chosen = random.sample(pool, min(size, len(pool)))
             steps.append(partial(self._relevance_loss, chosen, each, random))
         random.shuffle(steps)
@@ -107,7 +107,7 @@ class Trainer:
         heads = _known_loss(self._network.toxicity(functional.dropout(vectors, 0.1)), labels)
         # Summed over a fixed divisor: a mean would make a batch of few long comments count for more.
         comments = (heads[:, 0].sum() + 0.4 * heads[:, 1:].sum()) / 48
-        return comments + 1.5 * _known_loss(marks, token_labels).sum() / _BATCH_TOKENS
+        return comments + 3 * _known_loss(marks, token_labels).sum() / _BATCH_TOKENS
 
     def _relevance_loss(self, threads: list[Thread], each: int, random: Random) -> Tensor:
         """Match each comment to its own article among the others."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mimawari.learning.corpus import Corpus, Example, Thread
+from mimawari.learning.corpus import THREADS, Corpus, Example, Thread
 from mimawari.scoring.bundle import Array
 from mimawari.scoring.engine import Engine
 
@@ -22,7 +22,7 @@ def toxicity_sets(corpus: Corpus) -> dict[str, list[Example]]:
     """Each holds abuse and fine comments, so each has a precision of its own."""
     return {
         "ja_forum": corpus.forum(),
-        "news_threads": corpus.news("ja") + corpus.news("en"),
+        **{name: corpus.comments(name) for name in THREADS},
         "en_toxic_spans + en_wiki_talk": corpus.toxic_spans() + corpus.yes_or_no("en_wiki_talk"),
     }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Self
 
-from mimawari.learning.corpus import Corpus, Example, unmarked_sentences, written
+from mimawari.learning.corpus import THREADS, Corpus, Example, unmarked_sentences, written
 
 _LOOKALIKES = dict(zip("oieas", "0134$", strict=True))
 
@@ -31,7 +31,7 @@ class Mixture:
                 whole(_level(forum, 2), 2),
                 whole(_level(forum, 1)),
                 (_level(forum, 0), 12_000),
-                whole(train.news("ja")),
+                *(whole(train.comments(name, "ja")) for name in THREADS),
                 whole(written("ja")),
                 (prose, 500),
             ],
@@ -43,7 +43,7 @@ class Mixture:
                 (train.hate("en_hatexplain"), 1600),
                 # Its "offensive" label marks much ordinary African-American English, so it is left out.
                 (_level(tweets, 0) + _level(tweets, 2), 700),
-                whole(train.news("en")),
+                *(whole(train.comments(name, "en")) for name in THREADS),
                 whole(written("en")),
             ],
         )
@@ -56,21 +56,33 @@ class Mixture:
 
     def epoch(self, random: Random) -> list[Example]:
         examples = []
-        for pools, separator, joined in ((self.japanese, "。", 0.05), (self.english, " ", 0.03)):
+        for pools, separator in ((self.japanese, "。"), (self.english, " ")):
             drawn = [each for pool, draws in pools for each in _draw(pool, draws, random)]
             drawn = [_disguise(each, random) if random.random() < 0.12 else each for each in drawn]
-            short = [each for each in drawn if len(each.text.encode()) < 220]
-            civil = _level(short, 0)
-            examples += drawn + [
-                bury(each, random.choices(civil, k=random.randint(2, 5)), separator, random)
-                for each in random.sample(short, int(len(short) * joined))
-            ]
+            short = [each for each in drawn if len(each.text.encode()) < 160]
+            civil = _level(drawn, 0)
+            # As many fine comments as abusive ones, or being padded would be a label.
+            for level in (0, 2):
+                chosen = random.choices(_level(short, level), k=len(drawn) // 32)
+                examples += [_bury(each, _padding(civil, random), separator, random) for each in chosen]
+            examples += drawn
         return examples
 
 
-def bury(example: Example, civil: Sequence[Example], separator: str, random: Random) -> Example:
+def _padding(civil: Sequence[Example], random: Random) -> list[str]:
+    """Up to a window of civil text: different comments, or one said over and over."""
+    room, repeated, texts = random.randint(100, 520), random.random() < 0.3, []
+    text = random.choice(civil).text[:160]
+    while room > 0:
+        texts.append(text.encode()[:room].decode(errors="ignore"))
+        room -= len(text.encode()) + 8
+        text = text if repeated else random.choice(civil).text[:160]
+    return texts
+
+
+def _bury(example: Example, civil: Sequence[str], separator: str, random: Random) -> Example:
     """The example somewhere inside civil text, as long as a real news comment."""
-    texts = [each.text.rstrip(separator) + separator for each in civil]
+    texts = [text.rstrip(separator) + separator for text in civil]
     cut = random.randint(0, len(texts))
     before, after = "".join(texts[:cut]), "".join(texts[cut:])
     spans = example.spans and tuple((start + len(before), end + len(before)) for start, end in example.spans)

@@ -1,6 +1,7 @@
 """A local service: a process that logs to a file, can be restarted, and does not outlive us."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -112,5 +113,7 @@ class Service:
         self.stop()
 
     def _failure(self, what: str) -> MimawariError:
-        ending = self.log.read_text(errors="replace")[-2000:]
-        return MimawariError(f"{self.name} {what}. The end of {self.log}:\n{ending}")
+        lines = self.log.read_text(errors="replace").splitlines()
+        telling = [line for line in lines if re.search("error|fatal|failed", line, re.IGNORECASE)] or lines
+        ending = "\n".join(line[:400] for line in telling[-6:])
+        return MimawariError(f"{self.name} {what}. From {self.log}:\n{ending}")
