@@ -19,6 +19,14 @@ def test_the_five_types_are_read_and_unknown_fields_ignored():
     assert [type(read(each | {"extra": [1]})) for each in events] == [Article, Comment, Delete, Report, Appeal]
 
 
+def test_a_field_of_another_type_is_unknown_too():
+    assert read(about("delete", 1, text="x" * 30_000, author_id="\x00")) == Delete(site="news", comment_id="1")
+
+
+def test_a_raw_line_break_does_not_get_a_comment_past_moderation():
+    assert read(as_bytes(comment(text="a\nb")).replace(b"\\n", b"\n")).text == "a\nb"
+
+
 def test_numeric_ids_equal_their_strings_and_nulls_their_defaults():
     loose = comment(1, article_id=2.0, parent_id=None, author_id="", revision=None, created_at=None)
     assert read(loose) == read(comment("1", article_id="2", revision=1))

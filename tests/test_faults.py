@@ -10,10 +10,12 @@ import asyncpg
 import psutil
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import CorruptRecordException
 
 from mimawari.stream.backlog import lag
-from mimawari.stream.intake import consumer_group
-from tests.newsroom import ABUSE, FINE, article, comment, eventually, metric
+from mimawari.stream.intake import Intake, consumer_group
+from mimawari.stream.patience import Patience
+from tests.newsroom import ABUSE, FINE, article, as_bytes, comment, eventually, metric
 
 COUNT = 900
 
@@ -140,6 +142,25 @@ async def test_a_crash_and_restart_of_a_service_only_pauses_work(site, worker, n
     await site.send(*traffic(2000, 2100))
     await assert_one_current_decision_each(site, 2100)
     await eventually(worker.is_ready)
+
+
+async def test_a_fetch_that_fails_part_way_skips_nothing(site, monkeypatch):
+    getmany, failures = AIOKafkaConsumer.getmany, iter([True, False, True])
+
+    async def drops_what_it_took(*arguments, **options):
+        if (polled := await getmany(*arguments, **options)) and next(failures, False):
+            raise CorruptRecordException
+        return polled
+
+    await site.send(*traffic(0, 200))
+    monkeypatch.setattr(AIOKafkaConsumer, "getmany", drops_what_it_took)
+    intake, patiently, values = Intake(site.settings), Patience(), []
+    await intake.start()
+    async with asyncio.timeout(60):
+        while len(values) < 200:
+            values += [record.value for record in await patiently("fetch", intake.fetch)]
+    await intake.stop()
+    assert sorted(values) == sorted(map(as_bytes, traffic(0, 200)))
 
 
 async def test_a_broken_model_only_pauses_work(site, start_worker, flawed_triton):

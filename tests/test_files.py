@@ -31,6 +31,8 @@ def summary(rows):
         'comment_id,text\n1,"はい, そう"\n2,"a;b ""c"""\n',
         '\ufeffcomment_id,text\r\n1,"はい, そう"\r\n2,"a;b ""c"""\r\n',
         'comment_id,text\r1.0,"はい, そう"\r2,"a;b ""c"""',
+        'comment_id,text,"posted\nat",type\n1,"はい, そう",,reply\n2,"a;b ""c""",,',
+        'Export: id, text, date\ncomment_id;text\n1;はい, そう\n2;"a;b ""c"""',
         'sep=;\nComment ID;TEXT\n1;はい, そう\n2;"a;b ""c"""\n',
         'text\tcomment-id\nはい, そう\t1\na;b "c"\t 2 \n',
         'Export, January,\n\n,,\n"Comment_Id", "Text",\n\n1, "はい, そう",\n,,\n2,"a;b ""c""",,\n  \n',
@@ -59,6 +61,15 @@ def test_another_encoding_is_read_when_named_and_suggested_when_not(read, encodi
     except MimawariError as error:
         message = str(error)
     assert f"--encoding {encoding}" in message
+
+
+def test_a_file_marked_as_utf8_is_not_read_as_something_else(read):
+    with pytest.raises(MimawariError, match="marked as UTF-8"):
+        read("\ufeffid,text\n1,死ね".encode(), encoding="cp932")
+
+
+def test_leading_spaces_stay_so_that_offsets_hold(read):
+    assert summary(read("id,text\n1,  a")) == ["  a"]
 
 
 def test_a_bad_row_costs_only_itself(read):

@@ -70,7 +70,8 @@ PHRASES = 'block_phrases = ["カス", "ass", "go away"]\nallow_phrases = ["カ�
         ("カスタードを食べるｶ\u200bｽ", ["ｶ\u200bｽ"]),
         ("A classic assessment", []),
         ("あのＡＳＳ!", ["ＡＳＳ"]),
-        ("Go\naway", ["Go\naway"]),
+        ("Go \r\n\naway", ["Go \r\n\naway"]),
+        ("このカ\nス", ["カ\nス"]),
     ],
 )
 def test_an_allow_phrase_cancels_only_the_match_it_overlaps(text, blocked):
@@ -111,6 +112,7 @@ def test_rules_send_to_review_and_can_be_switched_off(text, rule):
         "2027-01-02の予算は1,000,000,000円、前年は0.123456789倍",
         "相談は 0120-279-338 へ",
         "@taro さんに同意。ガイドラインIDeas",
+        "ask @example.com about the +1000000000円",
         "自殺を防ぐ対策が必要だ",
         "わたしにたいして失礼",
         "They would take my life savings",

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 
 import numpy as np
 import pytest
@@ -107,6 +108,15 @@ async def test_triton_batches_concurrent_requests_and_answers_each_with_its_own(
 async def test_more_rows_than_triton_takes_at_once_are_all_scored(triton, connect):
     assessed = await connect(triton.address).score(["ok"] * 700 + [ABUSE], [RAIN] * 701)
     assert [each.scores.toxicity > 0.5 for each in assessed] == [False] * 700 + [True]
+
+
+async def test_an_overloaded_triton_gets_smaller_requests_until_work_goes_on(triton, connect):
+    scorer, texts = connect(triton.address, deadline=0.7), [FINE * 6] * 300
+    for _ in range(12):
+        with contextlib.suppress(Outage):
+            assert len(await scorer.score(texts, [""] * 300)) == 300
+            return
+    pytest.fail("no request was ever small enough")
 
 
 async def test_only_a_comment_that_fails_alone_is_poison(flawed_triton, connect):

@@ -15,12 +15,12 @@ from sqlalchemy import select, text
 from mimawari.errors import MimawariError, Outage
 from mimawari.events.outbound import DeadLetter
 from mimawari.events.scores import Model, Threshold
-from mimawari.policy.case import Case, Conflict, Scored, Verdict
+from mimawari.policy.case import Case, Conflict, Verdict
 from mimawari.policy.site import parse_policies
 from mimawari.store import articles, comments, dead_letters, outbox, tables
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
-from mimawari.stream.batch import Batch, article_keys
+from mimawari.stream.batch import Batch, article_keys, swept
 from mimawari.stream.topics import REPLAYED
 from tests.newsroom import MODEL, about, article, as_bytes, assessment, comment
 
@@ -60,7 +60,7 @@ class Desk:
 
     async def sweep(self, model=MODEL):
         waiting = await comments.awaiting(self.database, 100)
-        scored = [Scored(*pair, again=True) for pair in zip(waiting, await self.score(waiting, model), strict=True)]
+        scored = list(map(swept, waiting, await self.score(waiting, model)))
         return (await comments.apply(self.database, scored, parse_policies(POLICY, "policy"))).decisions
 
     async def judge(self, seq, action):
@@ -171,18 +171,16 @@ async def test_an_event_is_known_by_its_id_or_else_its_content(desk):
     assert len(await desk.rows(tables.requests)) == 2
 
 
-async def test_a_delete_erases_every_text_and_stops_what_comes_later(desk):
+async def test_a_delete_erases_every_text_and_stops_what_comes_later(desk, tmp_path):
     events = [
         *(comment(text="abuse secret"), comment(text="rude secret", revision=2), comment(text=["secret"], revision=3)),
         *(about("report", reason="secret"), about("appeal", note="secret"), about("appeal", note=["secret"])),
     ]
     await desk.send(*events)
-    await outbox.mark_sent(desk.database, await outbox.claim(desk.database))
     await desk.send(about("delete"))
     assert await desk.send(*events, comment(text="fine secret", revision=9), comment(text=["secret"])) == []
     assert "secret" not in repr(await desk.everything())
-    published = [value for parcel in await outbox.claim(desk.database) for _, value in parcel.messages]
-    assert [json.loads(value)["original"] for value in published] == [None]
+    assert not any(b"secret" in file.read_bytes() for file in tmp_path.glob("*/test.db*"))
     assert await desk.queues() == {}
     with pytest.raises(Conflict):
         await desk.judge(3, "allow")
@@ -252,7 +250,7 @@ async def test_times_are_clamped_to_receipt(desk):
 
 async def test_padding_evades_nothing(desk):
     padded = comment(text="fine " + "x" * 20_000)
-    assert await desk.send(comment(text="fine"), padded) == [(1, 1, "allow"), (1, 2, "review")]
+    assert await desk.send(comment(text=padded["text"][:20_000]), padded) == [(1, 1, "allow"), (1, 2, "review")]
     assert [(letter.cause, letter.original) for letter in await desk.letters()] == [("too_large", as_bytes(padded))]
 
 
@@ -269,21 +267,55 @@ async def test_a_dead_letter_is_scored_only_when_it_is_replayed_on_purpose(desk)
     await dead_letters.replay(desk.database, letter.id)
     assert await desk.letters() == []
     assert await desk.send(letter.original, model=None, replayed=True) == []
+    assert await desk.send(letter.original, replayed=True) == [], "the topic is read again"
     assert await desk.letters() == [letter]
 
     await dead_letters.replay(desk.database, letter.id)
     assert await desk.send(letter.original, letter.original, replayed=True) == [(1, 2, "allow")]
+    await desk.send(letter.original, model=None, replayed=True)
     assert (await desk.letters(), await desk.queues()) == ([], {})
 
 
 async def test_a_huge_dead_letter_is_stored_whole_and_published_small(desk):
     await desk.send(b"x" * 2_000_000)
-    ((_, _, ((_, value),)),) = await outbox.claim(desk.database)
-    assert msgspec.json.decode(value, type=DeadLetter).original is None
     (letter,) = await desk.letters()
+    ((_, value),) = await dead_letters.messages(desk.database, "dead-letters", [letter.id])
+    assert msgspec.json.decode(value, type=DeadLetter).original is None
     assert len(letter.original) == 2_000_000
     with pytest.raises(MimawariError, match="size limit"):
         await dead_letters.replay(desk.database, letter.id)
+    await dead_letters.discard(desk.database, letter.id)
+    await desk.send(b"x" * 2_000_000)
+    assert [(row.state, row.original) for row in await desk.rows(tables.dead_letters)] == [("closed", None)]
+
+
+async def test_a_malformed_repeat_changes_neither_the_verdict_nor_the_text(desk):
+    await desk.send(comment(text="rude"))
+    await desk.judge(1, "allow")
+    assert await desk.send(comment(text="rude", created_at="soon"), about("comment")) == []
+    assert [(row.text, row.source) for row in await desk.rows(tables.comments)] == [("rude", "patrol")]
+    assert len(await desk.letters()) == 2
+
+
+async def test_an_edit_with_an_unreadable_revision_is_reviewed_once(desk):
+    edit = comment(text="abuse", revision="v3")
+    assert await desk.send(comment(text="fine", revision=2), edit) == [(2, 1, "allow"), (2, 2, "review")]
+    assert await desk.send(comment(text="fine", revision=4), edit) == [(4, 3, "allow")]
+
+
+async def test_a_comment_that_the_sweep_cannot_score_waits_as_a_dead_letter(desk):
+    await desk.send(comment(text="fine", article_id="a1"))
+    await desk.send(article())
+    assert await desk.sweep(model=None) == await comments.awaiting(desk.database, 100) == []
+    (letter,) = await desk.letters()
+    await dead_letters.replay(desk.database, letter.id)
+    assert await desk.send(letter.original, replayed=True) == [(1, 2, "allow")]
+
+
+async def test_watch_only_tightens_as_the_real_thing_would(desk):
+    await desk.send(comment(text="abuse"), comment(text="fine"), policy=POLICY + "watch_only = true")
+    assert [json.loads(row.body)["would_be"] for row in await desk.rows(tables.decisions)] == ["hide", "hide"]
+    assert await desk.queues() == {"c1": "hidden"}
 
 
 async def test_concurrent_writers_give_each_comment_one_unbroken_history(desk):

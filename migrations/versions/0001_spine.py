@@ -65,9 +65,9 @@ def upgrade() -> None:
     _create(
         "dead_letters",
         {"id": _ID},
-        dict.fromkeys(["cause", "detail", "topic"], sa.Text)
+        dict.fromkeys(["cause", "detail", "topic", "state"], sa.Text)
         | {"partition": sa.Integer, "offset": sa.BigInteger, "received_at": _MOMENT},
-        comment | {"original": sa.LargeBinary, "replayed_at": _MOMENT},
+        comment | {"original": sa.LargeBinary},
     )
     op.create_table(
         "outbox",

@@ -1,4 +1,4 @@
-"""List and replay the events that could not be used."""
+"""List, replay and discard the events that could not be used."""
 
 import asyncio
 import sys
@@ -9,18 +9,22 @@ import msgspec
 import typer
 
 from mimawari.errors import MimawariError
+from mimawari.events.outbound import DeadLetter
 
 if TYPE_CHECKING:
     from mimawari.store.database import Database
 
 app = typer.Typer(help=__doc__, no_args_is_help=True)
 
+Ids = Annotated[list[str] | None, typer.Argument(help="As `list` prints them.")]
+Everything = Annotated[bool, typer.Option("--all", help="Every letter that is listed.")]
+
 
 @app.command("list")
 def list_letters(
     originals: Annotated[bool, typer.Option("--originals", help="Include each event's bytes, in base64.")] = False,
 ) -> None:
-    """Print the dead letters that have not been replayed, as JSON Lines."""
+    """Print the dead letters that are open, as JSON Lines."""
     from mimawari.store import dead_letters
 
     async def show(database: "Database") -> None:
@@ -34,23 +38,40 @@ def list_letters(
 
 
 @app.command()
-def replay(
-    ids: Annotated[list[str] | None, typer.Argument(help="As `list` prints them.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Replay every letter that is listed.")] = False,
-) -> None:
+def replay(ids: Ids = None, everything: Everything = False) -> None:
     """Send dead letters through the workers again. One that fails again is listed again."""
     from mimawari.store import dead_letters
 
+    _for_each(ids, everything, dead_letters.can_replay, dead_letters.replay, "Queued for the workers")
+
+
+@app.command()
+def discard(ids: Ids = None, everything: Everything = False) -> None:
+    """Close dead letters and erase their bytes, for good."""
+    from mimawari.store import dead_letters
+
+    _for_each(ids, everything, lambda _: True, dead_letters.discard, "Discarded")
+
+
+def _for_each(
+    ids: list[str] | None,
+    everything: bool,
+    applies: Callable[[DeadLetter], bool],
+    act: Callable[["Database", str], Awaitable[None]],
+    done: str,
+) -> None:
+    from mimawari.store import dead_letters
+
     if bool(ids) == everything:
-        raise MimawariError("Name the letters to replay, or pass --all.")
+        raise MimawariError("Name the letters by their ids, or pass --all.")
 
-    async def send(database: "Database") -> None:
-        chosen = ids or [each.id async for each in dead_letters.waiting(database) if dead_letters.can_replay(each)]
+    async def work(database: "Database") -> None:
+        chosen = ids or [letter.id async for letter in dead_letters.waiting(database) if applies(letter)]
         for letter_id in chosen:
-            await dead_letters.replay(database, letter_id)
-        print(f"Queued for the workers: {len(chosen)}", file=sys.stderr)
+            await act(database, letter_id)
+        print(f"{done}: {len(chosen)}", file=sys.stderr)
 
-    _with_database(send)
+    _with_database(work)
 
 
 def _with_database(work: Callable[["Database"], Awaitable[None]]) -> None:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -13,9 +13,10 @@ from mimawari.events.outbound import Cause
 from mimawari.events.text import storable
 
 _EXACT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
-_TYPES = ("article", "comment", "delete", "report", "appeal")
+FIELDS = {kind.__struct_config__.tag: frozenset(kind.__struct_fields__) for kind in get_args(Event)}
+"""The fields of each type of event."""
 _IDS = ("site", "event_id", "article_id", "comment_id", "parent_id", "author_id", "reporter_id")
-_TEXTS = ("text", "title", "body", "reason", "note")
+TEXTS = ("text", "title", "body", "reason", "note")
 _EPOCH = re.compile(r"\d{9,19}(\.\d+)?")
 
 
@@ -28,6 +29,8 @@ class Refusal(msgspec.Struct, frozen=True):
     """As much of the comment as could be read, if the event is one and says which."""
     about: tuple[str, str] | None = None
     """The comment that the event names, whatever its type, so that a delete can erase its bytes."""
+    names_revision: bool = True
+    """False if the comment's `revision` is unreadable, so that it may be about any."""
 
 
 def decode(raw: bytes) -> Event | Refusal:
@@ -46,9 +49,9 @@ def decode(raw: bytes) -> Event | Refusal:
 
 
 def parse(text: str) -> dict[str, Any] | Refusal:
-    """A JSON object. The standard parser is the one that lets lone surrogates through."""
+    """A JSON object. The standard parser is the one that lets lone surrogates and raw line breaks through."""
     try:
-        fields = json.loads(text)
+        fields = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         return Refusal("malformed", f"not JSON: {error.msg} (character {error.pos + 1})")
     except (ValueError, RecursionError):
@@ -60,8 +63,9 @@ def _interpret(fields: Mapping[str, Any], size: int) -> Event | Refusal:
     """The event that `fields` describe, which took `size` bytes to send."""
     if size > MAX_EVENT_BYTES:
         return _refuse(fields, "too_large", f"the event has {size:,} bytes; the limit is {MAX_EVENT_BYTES:,}")
-    if fields.get("type") not in _TYPES:
-        return _refuse(fields, "malformed", f"`type` must be one of {', '.join(_TYPES)}")
+    if not isinstance(kind := fields.get("type"), str) or kind not in FIELDS:
+        return _refuse(fields, "malformed", f"`type` must be one of {', '.join(FIELDS)}")
+    fields = {name: value for name, value in fields.items() if name in FIELDS[kind] or name == "type"}
     for name in ("text", "reason", "note"):
         if isinstance(text := fields.get(name), str) and len(text) > MAX_TEXT:
             return _refuse(fields, "too_large", f"`{name}` has {len(text):,} characters; the limit is {MAX_TEXT:,}")
@@ -99,10 +103,10 @@ def _respell(fields: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"`{name}` holds NUL or a lone surrogate")
         elif value not in (None, ""):
             exact[name] = value
-    for name in _TEXTS:
+    for name in TEXTS:
         if (value := fields.get(name)) is not None:
             exact[name] = storable(value) if isinstance(value, str) else value
-    if fields["type"] == "comment" and fields.get("created_at") not in (None, ""):
+    if fields.get("created_at") not in (None, ""):
         exact["created_at"] = parse_time(fields["created_at"])
         if exact["created_at"] is None:
             raise ValueError("`created_at` is neither ISO 8601 nor a time since the epoch")
@@ -122,4 +126,4 @@ def _refuse(fields: Mapping[str, Any], cause: Cause, detail: str) -> Refusal:
             continue
         kept[name] = fields.get(name)
     is_comment = fields.get("type") == "comment"
-    return Refusal(cause, detail, comment if is_comment else None, comment.key if comment else None)
+    return Refusal(cause, detail, comment if is_comment else None, comment.key if comment else None, "revision" in kept)

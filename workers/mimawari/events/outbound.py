@@ -48,7 +48,7 @@ class Decision(Struct, frozen=True, gc=False):
         return self.site, self.comment_id
 
 
-class DeadLetter(Struct, frozen=True, kw_only=True):
+class DeadLetter(Struct, frozen=True):
     """An event that was refused, and why."""
 
     id: str

@@ -32,8 +32,8 @@ class _Folds(dict[int, str]):
 
 
 def _fold_character(character: str) -> str:
-    if character in "\n\u2028\u2029":
-        return "\n"
+    if character == "\n":
+        return character
     if character != "\r" and character.isspace():
         return " "
     if character in "゛゜":

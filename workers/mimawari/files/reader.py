@@ -1,8 +1,8 @@
 """A file's rows as the events that a site would have sent."""
 
+import codecs
 import io
 import json
-import sys
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import chain
@@ -33,7 +33,7 @@ class EventFile:
             path.suffix.lower()
         )
         try:
-            self._bytes = sys.stdin.buffer if self.name == "-" else path.open("rb")
+            self._bytes = open(0, "rb", closefd=False) if self.name == "-" else path.open("rb")  # noqa: SIM115
             # Bad bytes are let through as marks, so that they cost their own row and no other.
             self._text = io.TextIOWrapper(self._bytes, encoding, "surrogateescape", newline="")
         except OSError as error:
@@ -74,6 +74,9 @@ class EventFile:
             "--encoding cp932 for Excel's Japanese CSV or --encoding utf-16 for its Unicode text"
         )
         try:
+            is_utf8 = codecs.lookup(self._encoding).name.startswith("utf-8")
+            if not is_utf8 and self._bytes.peek().startswith(codecs.BOM_UTF8):
+                raise MimawariError(f"it is marked as UTF-8. Leave out --encoding {self._encoding}.")
             lines = ((number, line.removeprefix("\ufeff")) for number, line in enumerate(self._text, 1))
             first = next(((number, line) for number, line in lines if line.strip()), None)
             if first is None:

@@ -5,98 +5,120 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from mimawari.errors import MimawariError
-from mimawari.events.decode import parse_time
+from mimawari.events.decode import FIELDS, TEXTS, parse_time
 
+Line = tuple[int, str]
 Record = tuple[int, dict[str, Any] | str]
 """The line that a row starts on, and its fields or what is wrong with it."""
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\ud800"
 _HEADER_WITHIN = 50
-_FREE_TEXT = ("text", "title", "body", "reason", "note")
+_LINES_READ_AGAIN = 100
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 # Far above the limit on an event, so that an overlong comment is refused by name and the rest is read.
 csv.field_size_limit(2**24)
 
 
-def spreadsheet_records(lines: Iterator[tuple[int, str]], encoding_advice: str) -> Iterator[Record]:
-    separator, names = _header(lines, encoding_advice)
-    for line, cells in _rows(lines, separator):
+class _Header(NamedTuple):
+    known: int
+    """How many of its names are fields of a comment."""
+    names: list[str]
+    separator: str
+    spaced: bool
+    """A space follows each separator, and is no part of the cell."""
+    lines: int
+
+
+def spreadsheet_records(lines: Iterator[Line], encoding_advice: str) -> Iterator[Record]:
+    top = list(islice(lines, _HEADER_WITHIN))
+    start, header = _find_header(top, encoding_advice)
+    names = header.names
+    for line, cells in _rows(chain(top[start + header.lines :], lines), header):
         if isinstance(cells, str):
             yield line, cells
         elif any(map(_UNDECODED.search, cells)):
             yield line, encoding_advice
+        elif not any(cell.strip() for cell in cells) or _repeats(cells, names):
+            continue
         elif any(cell.strip() for cell in cells[len(names) :]):
-            yield (
-                line,
-                f"{len(cells)} cells under {len(names)} columns; put text that holds {separator!r} in quotes",
-            )
-        elif any(cell.strip() for cell in cells) and not (len(names) > 1 and _is_header(cells, names)):
+            yield line, f"{len(cells)} cells under {len(names)} columns; quote text that holds {header.separator!r}"
+        elif len(cells) <= names.index("text") and "type" not in names[: len(cells)]:
+            yield line, "the row ends before its `text`"
+        else:
             yield line, _fields(names, cells)
 
 
-def _header(lines: Iterator[tuple[int, str]], encoding_advice: str) -> tuple[str, list[str]]:
-    """Find the first line that names a `text` column. Whatever stands above it is a title."""
-    undecoded = False
-    for _, line in islice(lines, _HEADER_WITHIN):
-        undecoded = undecoded or bool(_UNDECODED.search(line))
-        splits = [
-            (mark, [_name(cell) for cell in next(csv.reader([line], delimiter=mark), [])]) for mark in _SEPARATORS
-        ]
-        if headers := [split for split in splits if "text" in split[1]]:
-            separator, names = max(headers, key=lambda split: len(split[1]))
-            if names.count("text") > 1:
-                raise MimawariError("two columns are named `text`. Rename the one that is not the comment.")
-            # One column has no separator to tell by, so a comma in a comment is part of the comment.
-            return separator if len(names) > 1 else _NO_SEPARATOR, names
-    if undecoded:
-        raise MimawariError(f"{encoding_advice}.")
-    raise MimawariError(f"no column is named `text` in the first {_HEADER_WITHIN} lines. Name the comments' column so.")
+def _find_header(top: list[Line], encoding_advice: str) -> tuple[int, _Header]:
+    """The first of the lines that name `text` and the most other fields. Whatever stands above it is a title."""
+    texts = [line[:100_000] for _, line in top]
+    found = [(at, each) for at in range(len(top)) for mark in _SEPARATORS if (each := _as_header(texts[at:], mark))]
+    if not found:
+        if any(map(_UNDECODED.search, texts)):
+            raise MimawariError(f"{encoding_advice}.")
+        raise MimawariError(f"no column is named `text` in the first {_HEADER_WITHIN} lines. Name the comments so.")
+    # A title stands close above its header. Further down, a line like a header is a comment or a repeat.
+    close = [(at, each) for at, each in found if at <= found[0][0] + 3]
+    start, header = max(close, key=lambda each: (each[1].known, -each[0], len(each[1].names)))
+    if header.names.count("text") > 1:
+        raise MimawariError("two columns are named `text`. Rename the one that is not the comment.")
+    # One column has no separator to tell by, so a comma in a comment is part of the comment.
+    return start, header if len(header.names) > 1 else header._replace(separator=_NO_SEPARATOR)
 
 
-def _rows(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[tuple[int, list[str] | str]]:
+def _as_header(lines: list[str], separator: str) -> _Header | None:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    names = [_name(cell) for cell in next(reader, [])]
+    if "text" not in names:
+        return None
+    known = len(FIELDS["comment"].intersection(names))
+    return _Header(known, names, separator, f"{separator} " in lines[0], reader.line_num)
+
+
+def _rows(lines: Iterator[Line], header: _Header) -> Iterator[tuple[int, list[str] | str]]:
     """A quote that is never closed costs its own line: the lines that it swallowed are read again."""
-    again: deque[tuple[int, str]] = deque()
-    taken: list[tuple[int, str]] = []
+    again: deque[Line] = deque()
+    taken: list[Line] = []
 
     def feed() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, None):
+        # The limit keeps the time linear where every line opens a quote.
+        while not (again and len(taken) == _LINES_READ_AGAIN) and (
+            line := again.popleft() if again else next(lines, None)
+        ):
             taken.append(line)
             yield line[1]
 
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=separator != "\t"):
+            for cells in csv.reader(feed(), delimiter=header.separator, strict=True, skipinitialspace=header.spaced):
                 yield taken[0][0], cells
                 taken.clear()
             return
         except csv.Error as error:
-            yield (
-                taken[0][0],
-                f'broken quoting ({error}); put the cell in quotes, and double each " inside it',
-            )
+            yield taken[0][0], f'broken quoting ({error}); put the cell in quotes, and double each " inside it'
             again.extendleft(reversed(taken[1:]))
             taken.clear()
 
 
 def _name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", cell).strip().strip('"').casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", cell).strip().casefold())
 
 
-def _is_header(cells: list[str], names: list[str]) -> bool:
-    """Files that were joined end to end repeat it."""
-    return len(cells) == len(names) and all(_name(cell) == name for cell, name in zip(cells, names, strict=True))
+def _repeats(cells: list[str], names: list[str]) -> bool:
+    """Files that were joined end to end repeat their header."""
+    return 1 < len(cells) == len(names) and all(_name(cell) == name for cell, name in zip(cells, names, strict=True))
 
 
 def _fields(names: list[str], cells: list[str]) -> dict[str, Any]:
-    fields = {name: cell if name in _FREE_TEXT else _value(cell) for name, cell in zip(names, cells, strict=False)}
-    if kind := fields.get("type"):
-        fields["type"] = kind.casefold()
+    fields = {name: cell if name in TEXTS else _value(cell) for name, cell in zip(names, cells, strict=False)}
+    # An export's own `type` column, with values such as "reply", is not ours.
+    kind = (fields.get("type") or "").casefold()
+    fields["type"] = kind if kind in FIELDS else None
     # Spreadsheets respell times in ways that can be ambiguous, and no decision depends on one.
     if parse_time(fields.get("created_at")) is None:
         fields["created_at"] = None

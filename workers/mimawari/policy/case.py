@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from mimawari.errors import MimawariError
 from mimawari.events.inbound import Appeal, Comment, Key, Report
-from mimawari.events.outbound import Action, DeadLetter, Decision, Reason, Source
+from mimawari.events.outbound import STRICTNESS, Action, DeadLetter, Decision, Reason, Source
 from mimawari.events.scores import Assessment
 from mimawari.policy.decide import decide, in_audit_sample
 from mimawari.policy.site import Policy
 
 Queue = Literal["appeal", "hidden", "review", "reported", "audit"]
+_ACTION_OF: dict[str | None, Action] = {"hidden": "hide", "review": "review"}
 _MARK_BYTES = 8
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -33,6 +34,7 @@ class Scored(Struct, frozen=True, gc=False):
     """Why there is no assessment."""
     again: bool = False
     """It is back from the sweep or the dead letters, for what its first decision lacked."""
+    names_revision: bool = True
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -99,24 +101,28 @@ class Case(Struct, gc=False):
     def take(self, scored: Scored, policy: Policy, now: datetime) -> Decision | None:
         """Decide on a comment, unless it is deleted, outdated or decided already."""
         comment, assessment = scored.comment, scored.assessment
+        if not scored.names_revision:
+            comment = replace(comment, revision=max(comment.revision, self.revision))
         if self.deleted or comment.revision < self.revision:
             return None
         marks = _marks(scored)
         known = any(map(self._has_seen, marks)) if self.seen else False
-        if known and not scored.again:
-            return None
         if not known:
             self.seen += b"".join(marks)
-
-        floor: Action = self.action if comment.revision == self.revision else "allow"
-        if comment.revision == self.revision and comment.text == self.text and (known or assessment):
-            # The very text that is decided, so only something that its decision lacked is news.
-            awaited, self.awaits_article = self.awaits_article, False
-            if self.source == "patrol" or not assessment or not (awaited or self.unscored_floor):
-                return None
-            floor = self.unscored_floor or floor
-        elif known:
+        elif not scored.again:
             return None
+
+        floor: Action = "allow"
+        if self.seq and comment.revision == self.revision:
+            floor = self.action
+            # A refused event may have lost its text, or the end of it.
+            overlong = scored.letter is not None and scored.letter.cause == "too_large" and not known
+            if (comment.text == self.text or (not assessment and not comment.text)) and not overlong:
+                if not self._gains_from(scored):
+                    return None
+                floor = self.unscored_floor or floor
+            elif known:
+                return None
         return self._decide(comment, assessment, policy, now, "hide" if self.patrol_hid else floor)
 
     def ask(self, request: Report | Appeal) -> None:
@@ -150,12 +156,26 @@ class Case(Struct, gc=False):
             would_be=None,
         )
 
+    def _gains_from(self, scored: Scored) -> bool:
+        """Whether scoring the very text that is decided gives what its decision lacks."""
+        if self.source == "patrol":
+            return False
+        if scored.assessment:
+            return self.awaits_article or self.unscored_floor is not None
+        if scored.again and self.awaits_article:  # The sweep failed on it: it now waits as a dead letter.
+            self.awaits_article, self.unscored_floor = False, self.action
+        return False
+
     def _decide(
         self, comment: Comment, assessment: Assessment | None, policy: Policy, now: datetime, floor: Action
     ) -> Decision:
         if self.author_id and not comment.author_id:
             comment = replace(comment, author_id=self.author_id)
         decision = decide(comment, assessment, policy, now, self.seq + 1, floor)
+        if decision.would_be and comment.revision == self.revision:
+            withheld = _ACTION_OF.get(self.flag, "allow")
+            if STRICTNESS[withheld] > STRICTNESS[decision.would_be]:
+                decision = replace(decision, would_be=withheld, reasons=[*decision.reasons, "held"])
         self.revision, self.text, self.author_id = comment.revision, comment.text, comment.author_id
         self.article_id = comment.article_id or self.article_id
         self.parent_id = comment.parent_id or self.parent_id

@@ -34,11 +34,11 @@ def decide(
     else:
         by_model, reasons, evidence = _by_model(assessment, policy) if assessment else ("allow", [], [])
         by_rule: Action = "allow" if assessment else "review"
-        folded = fold(comment.text)
-        for rule, spans in broken_rules(folded, policy):
+        line = comment.text.replace("\n", " ")  # Or a line break would hide a phrase.
+        for rule, spans in broken_rules(fold(line), policy):
             by_rule = "hide" if rule == "block_phrase" or by_rule == "hide" else "review"
             reasons.append(rule)
-            evidence += [Evidence(*span, rule) for span in unfold(comment.text, spans[:_SPANS_A_RULE])]
+            evidence += [Evidence(*span, rule) for span in unfold(line, spans[:_SPANS_A_RULE])]
         if not assessment:
             reasons.append("unscored")
         stricter = STRICTNESS[by_rule] > STRICTNESS[by_model]

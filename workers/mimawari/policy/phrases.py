@@ -12,7 +12,7 @@ from mimawari.events.text import Span, fold
 class Phrases:
     def __init__(self, block: Sequence[str], allow: Sequence[str]) -> None:
         self._blocks = len(block)
-        self._matcher = AhoCorasick([_one_line(fold(phrase)).strip() for phrase in (*block, *allow)])
+        self._matcher = AhoCorasick([fold(phrase.replace("\n", " ")).strip() for phrase in (*block, *allow)])
 
     def blocked(self, folded: str) -> list[Span]:
         """Where block phrases stand in folded text, less those that an allow phrase overlaps."""
@@ -20,16 +20,12 @@ class Phrases:
             return []
         blocks: list[Span] = []
         allows: list[Span] = []
-        for phrase, start, end in self._matcher.find_matches_as_indexes(_one_line(folded), overlapping=True):
+        for phrase, start, end in self._matcher.find_matches_as_indexes(folded, overlapping=True):
             if not _splits_a_word(folded, start) and not _splits_a_word(folded, end):
                 (blocks if phrase < self._blocks else allows).append((start, end))
         allows.sort()
         starts, furthest = [start for start, _ in allows], [0, *accumulate((end for _, end in allows), max)]
         return sorted({(start, end) for start, end in blocks if furthest[bisect_left(starts, end)] <= start})
-
-
-def _one_line(folded: str) -> str:
-    return folded.replace("\n", " ")
 
 
 def _splits_a_word(folded: str, at: int) -> bool:

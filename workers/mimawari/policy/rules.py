@@ -12,10 +12,10 @@ from mimawari.policy.site import Policy
 # Every repeat that could be retried is bounded, so time is linear in the text whatever it holds.
 _DASH = "[-‐−–—ー. ]"
 _CONTACT = re.compile(
-    r"[a-z0-9._%+-]{1,64} ?@ ?[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,4}\.[a-z]{2,24}"
+    r"[a-z0-9._%+-]{1,64}(?:@| @ )[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,4}\.[a-z]{2,24}"
     # Japanese numbers have 10 or 11 digits. Free-call and navigation numbers are organisations', often helplines.
     rf"|(?<![\d,./=-])(?!0120|0570|0800)\(?0[1-9](?:[()]?{_DASH}?\d){{8,9}}(?![\d/])"
-    rf"|\+\d(?:{_DASH}?[()]?{_DASH}?\d){{9,13}}(?!\d)"
+    rf"|\+(?!\d{{0,9}}0000)\d(?:{_DASH}?[()]?{_DASH}?\d){{9,13}}(?!\d)"
     r"|(?<![\d,./=-])(?!\(?8(?:00|33|44|55|66|77|88))(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-.]\d{4}(?!\d)"
     r"|(?:(?<![a-z])line|(?<![ァ-ー])ライン|カカオ|テレグラム|telegram|whatsapp|kakao)"
     r"(?: ?の? ?id(?![a-z]) ?(?:[:は→]|is)? ?@?|[:は→ ]{0,2}@)[a-z0-9_.-]{3,30}"

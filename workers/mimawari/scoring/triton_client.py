@@ -34,16 +34,18 @@ class TritonScorer:
     def __init__(self, address: str, deadline: float, in_flight: int) -> None:
         self._client = InferenceServerClient(address, channel_args=_CHANNEL)
         self._address, self._deadline, self._slots = address, deadline, asyncio.Semaphore(in_flight)
+        self._characters = _MAX_CHARACTERS
 
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
         assessed = []
-        for rows in _requests(texts):
+        for rows in _requests(texts, self._characters):
             result = await self._infer([_strings("TEXT", texts[rows]), _strings("LEAD", leads[rows])])
             scores, spans, models = (result.as_numpy(name) for name in ("SCORES", "SPANS", "MODEL"))
             if scores is None or spans is None or models is None or not models.size:
                 raise ScoringFailed("an output is missing")
             model = msgspec.json.decode(models.flat[0], type=Model)
             assessed += assessments(scores, spans, leads[rows], model)
+        self._characters = min(_MAX_CHARACTERS, self._characters + _MAX_CHARACTERS // 100)
         return assessed
 
     async def close(self) -> None:
@@ -59,17 +61,19 @@ class TritonScorer:
             except InferenceServerException as error:
                 if error.status() in _ANSWERED:
                     raise ScoringFailed(error.message()) from None
-                # Asking again at once would only lengthen the queue that made this one late.
-                if attempt == _ATTEMPTS or error.status() == "StatusCode.DEADLINE_EXCEEDED":
+                # After a late answer, ask for less, and not at once: an overloaded server must still make progress.
+                if late := error.status() == "StatusCode.DEADLINE_EXCEEDED":
+                    self._characters //= 2
+                if late or attempt == _ATTEMPTS:
                     raise Outage(f"Triton at {self._address}: {error.message()}") from None
             await asyncio.sleep(0.1 * attempt)
 
 
-def _requests(texts: Sequence[str]) -> Iterator[slice]:
-    """One request, unless the batch is unusually large."""
+def _requests(texts: Sequence[str], limit: int) -> Iterator[slice]:
+    """One request, unless the batch is unusually large or Triton has been late."""
     start = characters = 0
     for index, text in enumerate(texts):
-        if index > start and (index - start == MAX_ROWS or characters + len(text) > _MAX_CHARACTERS):
+        if index > start and (index - start == MAX_ROWS or characters + len(text) > limit):
             yield slice(start, index)
             start, characters = index, 0
         characters += len(text)

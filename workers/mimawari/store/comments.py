@@ -19,14 +19,15 @@ from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 
 
-class Refused(msgspec.Struct, frozen=True):
-    """An event that could not be used, and is not a comment that can be identified."""
+class Returned(msgspec.Struct, frozen=True):
+    """An event that was a dead letter, and is on its topic again."""
 
-    letter: DeadLetter
-    again: bool = False
+    letter_id: str
+    entry: Scored | DeadLetter
 
 
-Entry = Scored | Delete | Report | Appeal | Refused
+Entry = Scored | Delete | Report | Appeal | DeadLetter | Returned
+"""A `DeadLetter` by itself is an event that could not be used, and is not a comment that can be identified."""
 
 
 class Outcome(NamedTuple):
@@ -42,29 +43,33 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
 
     async def work(connection: AsyncConnection) -> Outcome:
         docket = await Docket.lock(connection, {key for key in keys if key})
+        due = await dead_letters.take_back(connection, [e.letter_id for e in entries if isinstance(e, Returned)])
         asked: list[Report | Appeal] = []
-        failed: list[tuple[DeadLetter, bool, Key | None]] = []
+        failed: list[tuple[DeadLetter, Key | None]] = []
         for entry, key in zip(entries, keys, strict=True):
+            if isinstance(entry, Returned):
+                again, entry = entry.letter_id in due, entry.entry
+                entry = replace(entry, again=again) if isinstance(entry, Scored) else entry
             if isinstance(entry, Scored):
                 decided = _take(docket, entry, policies.of(entry.comment.site))
                 # A comment that was scored once is no dead letter when a replay meets a worse model.
                 if entry.letter and (decided or entry.again or entry.letter.cause != "unscorable"):
-                    failed.append((entry.letter, entry.again, key))
+                    failed.append((entry.letter, key))
             elif isinstance(entry, Delete):
                 docket.cases[entry.key].delete()
-            elif isinstance(entry, Refused):
-                failed.append((entry.letter, entry.again, key))
+            elif isinstance(entry, DeadLetter):
+                failed.append((entry, key))
             else:
                 asked.append(entry)
         await _ask(connection, docket, asked)
         await docket.write()
-        letters = [
-            replace(each, original=None) if key and docket.cases[key].deleted else each for each, _, key in failed
-        ]
-        returned = [letter.id for letter, again, _ in failed if again]
-        return Outcome(docket.decisions, await dead_letters.file(connection, letters, returned))
+        letters = [replace(each, original=None) if key and docket.cases[key].deleted else each for each, key in failed]
+        return Outcome(docket.decisions, await dead_letters.file(connection, letters, due))
 
-    return await database.transact(work) if entries else Outcome([], [])
+    outcome = await database.transact(work) if entries else Outcome([], [])
+    if any(isinstance(entry, Delete) for entry in entries):
+        await database.scrub()
+    return outcome
 
 
 async def judge(database: Database, verdict: Verdict) -> Decision:
@@ -111,9 +116,10 @@ async def resend(database: Database, keys: Collection[Key]) -> None:
 def _key(entry: Entry) -> Key | None:
     if isinstance(entry, Scored):
         return entry.comment.key
-    if isinstance(entry, Refused):
-        site, comment_id = entry.letter.site, entry.letter.comment_id
-        return (site, comment_id) if site and comment_id else None
+    if isinstance(entry, Returned):
+        return _key(entry.entry)
+    if isinstance(entry, DeadLetter):
+        return (entry.site, entry.comment_id) if entry.site and entry.comment_id else None
     return entry.key
 
 
@@ -127,7 +133,7 @@ def _take(docket: Docket, scored: Scored, policy: Policy) -> bool:
         docket.decisions.append(decision)
         if text is not None and (revision, text) != (case.revision, case.text):
             docket.keep_text(comment.key, revision, text)
-    elif comment.revision < revision:
+    elif comment.revision < revision and scored.names_revision:
         docket.keep_text(comment.key, comment.revision, comment.text)
     return decision is not None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import asyncpg
-from sqlalchemy import Connection, Executable, event, exc, make_url
+from sqlalchemy import Connection, Executable, event, exc, make_url, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from mimawari.errors import MimawariError, Outage
@@ -78,6 +78,11 @@ class Database:
         with _as_outage():
             async with self._reader.connect() as connection:
                 return (await connection.execute(query)).all()
+
+    async def scrub(self) -> None:
+        """After an erasure: SQLite's log holds the old pages until it is emptied."""
+        if self._sqlite:
+            await self.read(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     async def migrate(self) -> None:
         """Bring the schema up to date. Safe when many processes start at once."""

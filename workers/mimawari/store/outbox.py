@@ -12,7 +12,7 @@ from mimawari.store.database import Database
 from mimawari.store.tables import outbox
 
 Message = tuple[bytes, bytes]
-"""A key and a value."""
+"""A key and a value. On any topic but `decisions`, the outbox holds a dead letter's id for its message."""
 
 LEASE = timedelta(seconds=10)
 ROWS_A_CLAIM = 16

@@ -150,7 +150,7 @@ dead_letters = Table(
     Column("comment_id", Id),
     _required("received_at", Moment),
     Column("original", LargeBinary),
-    Column("replayed_at", Moment),
+    _required("state", Text),
     Index("dead_letters_by_comment", "site", "comment_id"),
 )
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
 
+import msgspec
 from aiokafka import ConsumerRecord
 
 from mimawari.events.decode import Refusal, decode
@@ -12,7 +13,7 @@ from mimawari.events.outbound import DeadLetter
 from mimawari.events.scores import Assessment
 from mimawari.policy.case import Scored
 from mimawari.scoring.scorer import UNSCORABLE
-from mimawari.store.comments import Entry, Refused
+from mimawari.store.comments import Entry, Returned
 from mimawari.stream.topics import REPLAYED
 
 
@@ -30,33 +31,30 @@ class Batch:
         entries: list[Entry] = []
         remaining = iter(assessments)
         for record, event in zip(self._records, self._events, strict=True):
-            again = REPLAYED in record.headers
+            entry: Scored | DeadLetter
             if isinstance(event, Comment):
                 assessment = next(remaining)
-                letter = None if assessment else self._letter(record, Refusal(*UNSCORABLE, about=event.key))
-                entries.append(Scored(event, assessment, letter, again))
+                entry = Scored(event, assessment, None if assessment else self._letter(record, _unscorable(event)))
             elif isinstance(event, Refusal):
-                letter = self._letter(record, event)
-                entries.append(Scored(event.comment, None, letter, again) if event.comment else Refused(letter, again))
-            elif not isinstance(event, Article):
-                entries.append(event)
+                entry = self._letter(record, event)
+                if event.comment:
+                    entry = Scored(event.comment, None, entry, names_revision=event.names_revision)
+            else:
+                if not isinstance(event, Article):
+                    entries.append(event)
+                continue
+            entries.append(Returned(_letter_id(record.value or b""), entry) if REPLAYED in record.headers else entry)
         return entries
 
     def _letter(self, record: ConsumerRecord, refusal: Refusal) -> DeadLetter:
-        original = record.value or b""
-        site, comment_id = refusal.about or (None, None)
-        return DeadLetter(
-            id=blake2b(original, digest_size=12).hexdigest(),
-            cause=refusal.cause,
-            detail=refusal.detail,
-            topic=record.topic.removeprefix(self._prefix),
-            partition=record.partition,
-            offset=record.offset,
-            site=site,
-            comment_id=comment_id,
-            received_at=datetime.now(UTC),
-            original=original,
-        )
+        topic = record.topic.removeprefix(self._prefix)
+        return _letter(record.value or b"", refusal, topic, record.partition, record.offset)
+
+
+def swept(comment: Comment, assessment: Assessment | None) -> Scored:
+    """What to store for a comment that was scored anew with its article. It comes from no partition."""
+    letter = None if assessment else _letter(msgspec.json.encode(comment), _unscorable(comment), "comments", -1, -1)
+    return Scored(comment, assessment, letter, again=True)
 
 
 def article_keys(comments: Sequence[Comment]) -> set[Key]:
@@ -65,3 +63,17 @@ def article_keys(comments: Sequence[Comment]) -> set[Key]:
 
 def scoring_inputs(comments: Sequence[Comment], leads: Mapping[Key, str]) -> tuple[list[str], list[str]]:
     return [each.text for each in comments], [leads.get((each.site, each.article_id or ""), "") for each in comments]
+
+
+def _unscorable(comment: Comment) -> Refusal:
+    return Refusal(*UNSCORABLE, about=comment.key)
+
+
+def _letter_id(original: bytes) -> str:
+    return blake2b(original, digest_size=12).hexdigest()
+
+
+def _letter(original: bytes, refusal: Refusal, topic: str, partition: int, offset: int) -> DeadLetter:
+    site, comment_id = refusal.about or (None, None)
+    where, now = (topic, partition, offset), datetime.now(UTC)
+    return DeadLetter(_letter_id(original), refusal.cause, refusal.detail, *where, site, comment_id, now, original)

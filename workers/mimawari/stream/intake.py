@@ -36,6 +36,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self._uncommitted: dict[TopicPartition, int] = {}
         self._fetched: dict[TopicPartition, int] = {}
         self._in_flight = 0
+        self._may_have_skipped = False
         self._idle = asyncio.Event()
         self._idle.set()
         self._committing = asyncio.Lock()
@@ -68,6 +69,8 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def fetch(self) -> list[ConsumerRecord]:
         """Up to `batch_size` records, gathered for up to `batch_wait`. Empty if the topics are quiet."""
+        if self._may_have_skipped:
+            await self._rewind()
         size = self._settings.batch_size
         # Articles first, so that a backlog's comments are not scored without them and then again.
         articles = [each for each in self._consumer.assignment() if each.topic.endswith("articles")]
@@ -120,9 +123,20 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         log.info("partitions_assigned", count=len(assigned))
 
     async def _poll(self, partitions: list[TopicPartition], wait_ms: int, limit: int) -> list[ConsumerRecord]:
+        # A poll that fails on one partition drops what it had taken from the others, and stays past it.
+        self._may_have_skipped = True
         polled = await self._consumer.getmany(*partitions, timeout_ms=wait_ms, max_records=limit)
+        self._may_have_skipped = False
         self._fetched.update({partition: some[-1].offset + 1 for partition, some in polled.items()})
         return [record for some in polled.values() for record in some]
+
+    async def _rewind(self) -> None:
+        """Put each partition back to just after the last record that was handed on."""
+        for partition in self._consumer.assignment():
+            if offset := self._fetched.get(partition) or await self._consumer.committed(partition):
+                self._consumer.seek(partition, offset)
+            else:
+                await self._consumer.seek_to_beginning(partition)
 
     def _owned(self, offsets: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
         owned = self._consumer.assignment()

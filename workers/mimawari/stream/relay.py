@@ -5,12 +5,13 @@ from contextlib import suppress
 from functools import partial
 from itertools import groupby
 
-from mimawari.store import outbox
+from mimawari.store import dead_letters, outbox
 from mimawari.store.database import Database
 from mimawari.stream import metrics
 from mimawari.stream.patience import Patience
 from mimawari.stream.topics import INBOUND, REPLAYED, Publisher
 
+_LETTERS_AT_ONCE = 50
 _POLL = 0.2
 """How soon a row is seen that another process wrote and does not send."""
 
@@ -49,9 +50,18 @@ class Relay:
         # 2. Wait for acks=all.
         for topic, some in groupby(parcels, lambda parcel: parcel.topic):
             messages = [message for parcel in some for message in parcel.messages]
-            headers = [REPLAYED] if topic in INBOUND else []
-            await self._patiently("publish", partial(self._publisher.publish, topic, messages, headers), overdue=5)
-            metrics.PUBLISHED.labels(topic).inc(len(messages))
+            if topic == "decisions":
+                await self._publish(topic, messages)
+                continue
+            for start in range(0, len(messages), _LETTERS_AT_ONCE):
+                ids = [key.decode() for key, _ in messages[start : start + _LETTERS_AT_ONCE]]
+                read = partial(dead_letters.messages, self._database, topic, ids)
+                await self._publish(topic, await self._patiently("letters", read))
         # 3. Only then mark them. A crash before this sends them again, which is harmless.
         await self._patiently("mark", partial(outbox.mark_sent, self._database, parcels))
         return len(parcels) == outbox.ROWS_A_CLAIM
+
+    async def _publish(self, topic: str, messages: list[outbox.Message]) -> None:
+        headers = [REPLAYED] if topic in INBOUND else []
+        await self._patiently("publish", partial(self._publisher.publish, topic, messages, headers), overdue=5)
+        metrics.PUBLISHED.labels(topic).inc(len(messages))

@@ -14,13 +14,12 @@ from aiokafka import ConsumerRecord
 
 from mimawari.events.inbound import Comment
 from mimawari.events.scores import Assessment
-from mimawari.policy.case import Scored
 from mimawari.scoring.scorer import Scorer, assess, probe
 from mimawari.settings import Settings
 from mimawari.store import articles, comments
 from mimawari.store.database import Database
 from mimawari.stream import metrics
-from mimawari.stream.batch import Batch, article_keys, scoring_inputs
+from mimawari.stream.batch import Batch, article_keys, scoring_inputs, swept
 from mimawari.stream.intake import Intake
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
@@ -115,8 +114,7 @@ class Worker:
             since = datetime.now(UTC) - timedelta(minutes=2) if number % _FULL_SWEEP_EVERY else None
             find = partial(comments.awaiting, self._database, self._settings.batch_size, since)
             while self._intake.leads() and (waiting := await self._patiently("sweep", find)):
-                scored = zip(waiting, await self._score(waiting), strict=True)
-                await self._decide([Scored(comment, assessment, again=True) for comment, assessment in scored])
+                await self._decide(list(map(swept, waiting, await self._score(waiting))))
             await asyncio.sleep(_SWEEP_EVERY)
 
     async def _score(self, some: Sequence[Comment]) -> Sequence[Assessment | None]:
