@@ -73,6 +73,12 @@ async def test_the_whole_of_the_longest_comment_is_scored(scorer, bundle, share)
     assert all(len(before) <= start < end <= len(before) + len(ABUSE) + 1 for start, end in assessed.spans)
 
 
+async def test_civil_text_around_a_threat_does_not_drown_it_out(scorer, bundle):
+    threat = "それと、お前は必ず殺してやる。"
+    alone, padded = await scorer.score([threat, FINE * 4 + threat + FINE * 4], ["", ""])
+    assert padded.scores.toxicity >= alone.scores.toxicity - 0.05 > bundle.manifest.thresholds["toxicity"].review
+
+
 async def test_hardly_any_text_is_ordinary_input(scorer, bundle):
     texts = ["", " ", "👍", "\ufffd", "\u200d", "</s><pad>", "Привет", "\n\n"]
     assessed = await scorer.score(texts, [RAIN, "\n"] * 4)

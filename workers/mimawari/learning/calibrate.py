@@ -13,7 +13,6 @@ from mimawari.scoring.bundle import Array, Bundle
 from mimawari.scoring.encoder import Encoder
 from mimawari.scoring.engine import Engine, objects
 from mimawari.scoring.heads import Relevance, Toxicity
-from mimawari.scoring.windows import Windows
 
 HIDE_PRECISION = 0.95
 REVIEWED_SHARE = 0.02
@@ -27,7 +26,7 @@ def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
     engine = Engine(bundle, encoder, toxicity, relevance)
 
     examples = [each for some in held_out.toxicity_sets(dev).values() for each in some]
-    windows = Windows(engine.tokenizer, [each.text for each in examples])
+    windows = engine.windows([each.text for each in examples])
     features = toxicity.features(encoder(windows.ids)[0], objects(windows.texts))
     features = np.maximum.reduceat(features, windows.firsts)
     labels = np.array([targets(each) for each in examples])
@@ -35,7 +34,7 @@ def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
 
     pairs = held_out.relevance_pairs(dev.threads())
     texts, leads = [pair.text for pair in pairs], [pair.lead for pair in pairs]
-    windows = Windows(engine.tokenizer, texts)
+    windows = engine.windows(texts)
     inputs = engine.pair(windows, encoder(windows.ids)[0], texts, leads, list(range(len(pairs))))
     off_topic = _logistic(relevance.features(*inputs), np.array([pair.off_topic for pair in pairs], float))
     return {"toxicity.calibration": np.stack(heads), "relevance.calibration": off_topic}

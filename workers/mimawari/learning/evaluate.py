@@ -23,6 +23,7 @@ def evaluate(bundle: Bundle, train: Corpus, held: Corpus) -> Iterator[Figures]:
     thresholds = bundle.manifest.thresholds
     sets = held_out.toxicity_sets(held)
     sets |= {name: held.yes_or_no(name) for name in ("ja_inspection", "ja_civil_chat", "en_surge")}
+    sets["news_threads, padded"] = held_out.padded(held)
     sets["en_hatexplain"] = held.hate("en_hatexplain")
     for name, examples in sets.items():
         if examples:
@@ -54,7 +55,7 @@ def evaluate(bundle: Bundle, train: Corpus, held: Corpus) -> Iterator[Figures]:
             {"set": name, "rows": int(rows.sum())}
             | _ranking(scores[rows], 2 * off_topic[rows])
             | {
-                "abuse flagged": _share(flagged[off_topic[rows]]),
+                "off topic flagged": _share(flagged[off_topic[rows]]),
                 "fine flagged": _share(flagged[~off_topic[rows]]),
             }
         )

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mimawari.learning.corpus import THREADS, Corpus, Example, Thread
+from mimawari.learning.corpus import THREADS, WRITTEN_THREADS, Corpus, Example, Thread
+from mimawari.learning.mixture import bury
 from mimawari.scoring.bundle import Array
 from mimawari.scoring.engine import Engine
 
@@ -25,6 +26,13 @@ def toxicity_sets(corpus: Corpus) -> dict[str, list[Example]]:
         **{name: corpus.comments(name) for name in THREADS},
         "en_toxic_spans + en_wiki_talk": corpus.toxic_spans() + corpus.yes_or_no("en_wiki_talk"),
     }
+
+
+def padded(corpus: Corpus) -> list[Example]:
+    """Japanese news comments, each somewhere among three long, civil ones."""
+    random = Random(0)
+    civil = [each.text for each in corpus.comments(WRITTEN_THREADS, "ja") if each.level == 0 and len(each.text) > 80]
+    return [bury(each, random.choices(civil, k=3), "。", random) for each in corpus.comments("news_threads", "ja")]
 
 
 def relevance_pairs(threads: Sequence[Thread]) -> list[Pair]:

@@ -36,9 +36,9 @@ def fit_toxicity(examples: Sequence[Example]) -> dict[str, Array]:
         biases.append(fitted.intercept_[0])
     steps, scales = quantise_rows(table, 127)
     return {
-        "toxicity.ngrams": np.ascontiguousarray(steps.T),
-        "toxicity.ngram_scale": scales,
-        "toxicity.ngram_bias": np.array(biases, np.float32),
+        "wording.table": np.ascontiguousarray(steps.T),
+        "wording.scale": scales,
+        "wording.bias": np.array(biases, np.float32),
     }
 
 

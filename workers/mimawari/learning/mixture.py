@@ -64,7 +64,7 @@ class Mixture:
             # As many fine comments as abusive ones, or being padded would be a label.
             for level in (0, 2):
                 chosen = random.choices(_level(short, level), k=len(drawn) // 32)
-                examples += [_bury(each, _padding(civil, random), separator, random) for each in chosen]
+                examples += [bury(each, _padding(civil, random), separator, random) for each in chosen]
             examples += drawn
         return examples
 
@@ -80,7 +80,7 @@ def _padding(civil: Sequence[Example], random: Random) -> list[str]:
     return texts
 
 
-def _bury(example: Example, civil: Sequence[str], separator: str, random: Random) -> Example:
+def bury(example: Example, civil: Sequence[str], separator: str, random: Random) -> Example:
     """The example somewhere inside civil text, as long as a real news comment."""
     texts = [text.rstrip(separator) + separator for text in civil]
     cut = random.randint(0, len(texts))

@@ -12,6 +12,7 @@ from mimawari.events.text import Span, fold, unfold
 from mimawari.scoring.bundle import TOKENIZER, Array, Bundle
 from mimawari.scoring.encoder import Encoder
 from mimawari.scoring.heads import Relevance, Toxicity
+from mimawari.scoring.ngrams import Wording
 from mimawari.scoring.windows import PADDING, Windows
 
 Stage = Callable[..., tuple[Array, ...]]
@@ -29,6 +30,7 @@ class Engine:
     def __init__(self, bundle: Bundle, bert: Stage, toxicity: Stage, relevance: Stage) -> None:
         self.tokenizer = Tokenizer.from_file(str(bundle.folder / TOKENIZER))
         self._bert, self._toxicity, self._relevance = bert, toxicity, relevance
+        self._wording = Wording(bundle)
         self._articles: OrderedDict[str, tuple[Array, str]] = OrderedDict()
 
     @classmethod
@@ -41,7 +43,7 @@ class Engine:
         An empty lead stands for an unknown article, and its comment's `off_topic` is NaN.
         """
         folded = [fold(text) for text in texts]
-        windows = Windows(self.tokenizer, folded)
+        windows = self.windows(folded)
         vectors, marks = self._bert(windows.ids)
         (toxicity,) = self._toxicity(vectors, objects(windows.texts))
         scores = np.full((len(texts), len(SCORE_NAMES)), np.nan, np.float32)
@@ -51,12 +53,15 @@ class Engine:
             (scores[known, -1:],) = self._relevance(*pairs)
         return scores, _evidence(texts, folded, windows, marks)
 
+    def windows(self, folded: Sequence[str]) -> Windows:
+        return Windows(self.tokenizer, folded, self._wording.suspects(folded))
+
     def pair(
         self, windows: Windows, vectors: Array, folded: Sequence[str], leads: Sequence[str], rows: list[int]
     ) -> tuple[Array, Array, Array, Array]:
         """The inputs of the relevance stage for some of the comments."""
-        counts = np.diff(windows.firsts, append=len(vectors)).astype(np.float32)
-        comments = np.add.reduceat(vectors, windows.firsts) / counts[:, None]
+        tokens = (windows.ids != PADDING).sum(axis=1, keepdims=True, dtype=np.float32)
+        comments = np.add.reduceat(vectors * tokens, windows.firsts) / np.add.reduceat(tokens, windows.firsts)
         articles, folded_leads = zip(*self._encode_articles([leads[row] for row in rows]), strict=True)
         return (
             comments[rows],

@@ -22,16 +22,12 @@ class Toxicity:
     """Blends the encoder's opinion of a window with the n-grams' opinion of its worst sentence."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._weights = bundle.weights("toxicity.")
+        self._weights, self._wording = bundle.weights("toxicity."), ngrams.Wording(bundle)
 
     def features(self, vectors: Array, texts: Array) -> Array:
         """[windows, heads, 2]: both logits."""
-        weights = self._weights
-        segments = [ngrams.SEGMENT.findall(text) or [""] for text in texts]
-        sums = ngrams.normalised_sums([segment for some in segments for segment in some], weights["ngrams"])
-        worst = np.maximum.reduceat(sums, np.cumsum([0, *map(len, segments[:-1])]))
-        encoded = np.einsum("wd,hd->wh", vectors, weights["weight"]) + weights["bias"]
-        return np.stack([encoded, worst * weights["ngram_scale"] + weights["ngram_bias"]], axis=-1)
+        encoded = np.einsum("wd,hd->wh", vectors, self._weights["weight"]) + self._weights["bias"]
+        return np.stack([encoded, self._wording.logits(list(texts))], axis=-1)
 
     def __call__(self, vectors: Array, texts: Array) -> tuple[Array]:
         scores = calibrated(self.features(vectors, texts), self._weights["calibration"])

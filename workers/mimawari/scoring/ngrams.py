@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mimawari.scoring.bundle import Array
+from mimawari.events.text import Span
+from mimawari.scoring.bundle import Array, Bundle
 
 BITS = 20
 BUCKETS = 1 << BITS
@@ -15,6 +16,11 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _EDGE = "\x00"
 # Abuse is scored a sentence or so at a time, so that civil text around it cannot dilute it.
 SEGMENT = re.compile(r".{32,128}?[。.!?\n]+|.{1,128}", re.DOTALL)
+# A stop inside a short quotation does not end a sentence: quoting abuse is not abuse.
+_SENTENCE = re.compile(r"(?:「[^「」]{1,60}」|\"[^\"]{1,60}\"|[^。.!?\n]){2,80}[。.!?]?")
+_COMPANY = 40
+"""Characters around a sentence that may drown it out."""
+_SUSPECT = -1.5
 
 
 def hashed(texts: Sequence[str]) -> tuple[Array, Array]:
@@ -39,10 +45,40 @@ def hashed(texts: Sequence[str]) -> tuple[Array, Array]:
     return distinct >> BITS, distinct & (BUCKETS - 1)
 
 
-def normalised_sums(texts: Sequence[str], table: Array) -> Array:
-    """For each text, the sum of its n-grams' rows of `table` over the root of their number."""
-    owners, buckets = hashed(texts)
-    counts = np.bincount(owners)
-    sums: Array = np.add.reduceat(table[buckets].astype(np.float32), np.cumsum(counts) - counts)
-    scaled: Array = sums / np.sqrt(counts, dtype=np.float32)[:, None]
-    return scaled
+class Wording:
+    """Logistic regression over n-grams: a quick opinion on each toxicity head."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._weights = bundle.weights("wording.")
+
+    def logits(self, texts: Sequence[str]) -> Array:
+        """[texts, heads], each from its worst segment."""
+        segments = [SEGMENT.findall(text) or [""] for text in texts]
+        logits = self._logits([segment for some in segments for segment in some])
+        worst: Array = np.maximum.reduceat(logits, np.cumsum([0, *map(len, segments[:-1])]))
+        return worst
+
+    def suspects(self, texts: Sequence[str]) -> dict[int, list[Span]]:
+        """By text, the sentences that look abusive and are a small part of it.
+
+        The encoder reads these alone as well, since civil text around a sentence can drown it out.
+        """
+        sentences = [
+            (owner, match)
+            for owner, text in enumerate(texts)
+            for match in _SENTENCE.finditer(text)
+            if len(text) - len(match[0]) > max(_COMPANY, len(match[0]))
+        ]
+        suspects: dict[int, list[Span]] = {}
+        if sentences:
+            for index in np.flatnonzero(self._logits([match[0] for _, match in sentences])[:, 0] > _SUSPECT):
+                owner, match = sentences[index]
+                suspects.setdefault(owner, []).append(match.span())
+        return suspects
+
+    def _logits(self, texts: Sequence[str]) -> Array:
+        owners, buckets = hashed(texts)
+        counts, weights = np.bincount(owners), self._weights
+        sums = np.add.reduceat(weights["table"][buckets].astype(np.float32), np.cumsum(counts) - counts)
+        logits: Array = sums / np.sqrt(counts, dtype=np.float32)[:, None] * weights["scale"] + weights["bias"]
+        return logits

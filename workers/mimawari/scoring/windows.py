@@ -1,12 +1,15 @@
 """Cut text into overlapping windows of tokens, so that the whole of a long comment is read."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from mimawari.events.text import Span
 from mimawari.scoring.bundle import Array
 
 WINDOW = 160
@@ -26,9 +29,9 @@ class Window(NamedTuple):
 
 
 class Windows:
-    """Every window of some folded texts, in order. Each text has at least one."""
+    """Every window of some folded texts, in order. Each text has at least one, and one more for each `focus` span."""
 
-    def __init__(self, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
+    def __init__(self, tokenizer: Tokenizer, texts: Sequence[str], focus: Mapping[int, list[Span]] = {}) -> None:
         opening, closing = tokenizer.encode("").ids
         # A comment that spells out "</s>" is text like any other.
         tokenizer.encode_special_tokens = True
@@ -37,19 +40,26 @@ class Windows:
         rows: list[list[int]] = []
         firsts = []
         for owner, encoding in enumerate(tokenizer.encode_batch(list(texts), add_special_tokens=False)):
-            ids, cuts = encoding.ids, list(_cuts(len(encoding)))
-            offsets = encoding.offsets if len(cuts) > 1 else None
+            ids, cuts, text = encoding.ids, list(_cuts(len(encoding))), texts[owner]
+            offsets = encoding.offsets if len(cuts) > 1 or owner in focus else []
+            cuts += _token_ranges(offsets, focus.get(owner, []))
             firsts.append(len(rows))
             for start, end in cuts:
                 rows.append([opening, *ids[start:end], closing])
                 self.windows.append(Window(owner, encoding, start, end))
-                text = texts[owner]
                 self.texts.append(text[offsets[start][0] : offsets[end - 1][1]] if offsets else text)
         self.firsts: Array = np.array(firsts)
         """The index of each text's first window."""
         self.ids: Array = np.full((len(rows), WINDOW), PADDING, np.int32)
         for index, row in enumerate(rows):
             self.ids[index, : len(row)] = row
+
+
+def _token_ranges(offsets: list[Span], spans: list[Span]) -> Iterator[tuple[int, int]]:
+    for first, last in spans:
+        start, end = bisect_right(offsets, first, key=itemgetter(1)), bisect_left(offsets, last, key=itemgetter(0))
+        if start < end:
+            yield start, min(end, start + WINDOW - 2)
 
 
 def _cuts(tokens: int) -> Iterator[tuple[int, int]]:
