@@ -14,6 +14,7 @@ check: .venv/.developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	for entry in triton_models/*/1/model.py; do $(BIN)/mypy --strict $$entry || exit 1; done
 	$(BIN)/lint-imports
 
 benchmark: .venv/.developing

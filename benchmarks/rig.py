@@ -32,7 +32,7 @@ class Rig:
     """Synchronous outside, since that is what pytest-benchmark times."""
 
     def __init__(self, settings, start_worker, *program):
-        self._runner, self._sent = asyncio.Runner(), 0
+        self._runner, self._sent, self._suspended = asyncio.Runner(), 0, []
         self._run, self._settings = self._runner.run, settings
         self.site = self._run(Site(settings).__aenter__())
         self.worker = start_worker(settings, *program, wait=False)
@@ -52,16 +52,16 @@ class Rig:
         self._runner.close()
 
     def load(self, events):
-        """The worker is suspended meanwhile, so that it starts on a full backlog."""
-        running = processes(self.worker) if self.worker.tether else []
-        for process in running:
+        """Leaves the worker suspended until `wait`, so that it starts on a full backlog when the clock does."""
+        self._suspended = processes(self.worker) if self.worker.tether else []
+        for process in self._suspended:
             process.suspend()
         self._run(self._load(events))
-        for process in running:
-            process.resume()
 
     def wait(self):
         """Until every comment sent has a decision on the topic."""
+        while self._suspended:
+            self._suspended.pop().resume()
         self._run(eventually(self._is_done, 500))
 
     def mean_batch(self):

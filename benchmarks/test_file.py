@@ -17,7 +17,7 @@ from tests.newsroom import as_bytes
 @pytest.fixture(scope="module")
 def transformers_rate(bundle):
     """The encoder alone, without start-up, articles, heads or policy."""
-    base = fetch_base(bundle.manifest.base, bundle.manifest.base_revision)
+    base = fetch_base(bundle.manifest)
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(base / "tokenizer.json"), pad_token="<pad>")
     model = AutoModel.from_pretrained(base, num_hidden_layers=bundle.manifest.layers).eval()
 
@@ -36,17 +36,16 @@ def transformers_rate(bundle):
 def test_moderate(benchmark, report, tmp_path, transformers_rate, length, size):
     events, file = list(workload.comments(size, length)), tmp_path / "events.jsonl"
     file.write_bytes(b"\n".join(map(as_bytes, workload.ARTICLES + events)))
-    peaks = []
 
     def moderate():
         command = [sys.executable, "-m", "mimawari", "moderate", file]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             for number, _ in enumerate(process.stdout, 1):
-                if number == size:
-                    peaks.append(peak_megabytes(process))
+                if number == size - 600:  # Late, and while the process is sure to be there.
+                    report(peak_mb=peak_megabytes(process))
         assert (process.returncode, number) == (0, size)
 
     benchmark.pedantic(moderate, rounds=3 if size <= 1000 else 1)
     peer = transformers_rate([each["text"] for each in events[:600]])
     report(seconds=round(benchmark.stats["median"], 2), per_second=round(size / benchmark.stats["median"]))
-    report(peak_mb=max(peaks), transformers_per_second=round(peer))
+    report(transformers_per_second=round(peer))

@@ -103,4 +103,5 @@ def test_memory_under_a_backlog_of_500_000(benchmark, report, new_settings, star
         benchmark.pedantic(rig.wait, rounds=1)
         draining = peak_megabytes(*processes(rig.worker))
     report(peak_mb_with_triton=with_triton, lag_then=waiting, peak_mb_draining=draining)
+    assert waiting > 400_000
     assert max(with_triton, draining) < 300

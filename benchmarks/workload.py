@@ -1,4 +1,4 @@
-"""Distinct comments under 100 articles, put together from the project's own text."""
+"""Distinct comments under 100 articles, put together from sentences that the model was not trained on."""
 
 import random
 
@@ -7,10 +7,14 @@ from mimawari.places import resource
 from tests.newsroom import SAMPLE, article, comment, json_lines
 
 LENGTHS = {"short": 1, "news": 175}
-"""Comments are joined until they pass this many characters: about 35 and 195 in the end."""
+"""Sentences are joined until they pass this many characters."""
 
-_WRITTEN = json_lines((resource("data") / "written_ja.jsonl").read_text())
-_FINE, _ABUSE = ([row["text"] for row in _WRITTEN if row["level"] == level] for level in (0, 2))
+_THREADS = json_lines((resource("data") / "written_threads.jsonl").read_text())
+_HELD_OUT = [row for t in _THREADS if t["lang"] == "ja" and t["split"] != "train" for row in t["comments"]]
+_FINE, _ABUSE = (
+    [sentence for row in _HELD_OUT if row["level"] == level for sentence in row["text"].split("。") if sentence]
+    for level in (0, 2)
+)
 _STORIES = json_lines(SAMPLE.read_text())[:3]
 
 ARTICLES = [article(f"a{n}", f"{_STORIES[n % 3]['title']} {n}", _STORIES[n % 3]["body"]) for n in range(100)]
@@ -18,7 +22,7 @@ LEADS = {each["article_id"]: lead(each["title"], each["body"]) for each in ARTIC
 
 
 def comments(count, length="news", name="c"):
-    """3% hold abuse."""
+    """3% start with a sentence of an abusive comment."""
     draw = random.Random(name)
     for number in range(count):
         text = draw.choice(_ABUSE if draw.random() < 0.03 else _FINE)

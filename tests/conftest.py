@@ -12,6 +12,7 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 FLAWED_TOXICITY = """
+import time
 from pathlib import Path
 
 from mimawari.scoring.triton_host import ToxicityHeads
@@ -23,6 +24,7 @@ class TritonPythonModel(ToxicityHeads):
 
         def flawed(vectors, texts):
             (scores,) = heads(vectors, texts)
+            time.sleep(3 * (list(texts).count("slow") > 2))
             if not (switches / "mended").exists():
                 if (switches / "broken").exists() or any("raises" in text for text in texts):
                     raise ValueError(f"cannot score {{texts}}")
@@ -57,7 +59,10 @@ def _flawed_server(tmp_path_factory, bundle):
 
 @pytest.fixture
 def flawed_triton(_flawed_server):
-    """A real Triton whose model fails on "raises" and "not a number", on everything once `broken`, or is `mended`."""
+    """A real Triton whose model fails on "raises" and "not a number", on everything once `broken`, or is `mended`.
+
+    It takes three seconds over more than two comments that say "slow".
+    """
     yield _flawed_server
     _flawed_server.mended.unlink(missing_ok=True)
     _flawed_server.broken.unlink(missing_ok=True)

@@ -51,14 +51,15 @@ def postgres(tmp_path_factory):
 
 
 @pytest.fixture
-def new_settings(home, kafka, triton, postgres):
-    """Each call gives new topics and a new database."""
+def new_settings(request, home, kafka, postgres):
+    """Each call gives new topics and a new database. Where Triton cannot run, workers score by themselves."""
+    triton = request.getfixturevalue("triton").address if RUNS_HERE else None
 
     def make(**changes):
         usual = {
             "home": home,
             "kafka": kafka.address,
-            "triton": triton.address,
+            "triton": triton,
             "database_url": postgres.create_database(),
             "topic_prefix": f"t{secrets.token_hex(4)}.",
         }

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -13,7 +14,8 @@ def test_the_stream_gives_the_file_commands_decisions_on_every_run(tmp_path):
     file.write_text(SAMPLE.read_text() + '{"text":"no id"}\nnot json\n{"text":"%s"}\n' % ("x" * 1_100_000))
     first, second, direct = (mimawari(*command, file) for command in (["demo", "--once"],) * 2 + (["moderate"],))
     assert (first.returncode, direct.returncode) == (1, 1), first.stderr
-    assert second.stdout == first.stdout
+    assert second.stdout == first.stdout, "a replay changes nothing"
+    assert ("earlier decisions stand" in first.stderr, "earlier decisions stand" in second.stderr) == (False, True)
     streamed, expected = json_lines(first.stdout), json_lines(direct.stdout)
     assert {each["action"] for each in streamed} == {"allow", "review", "hide"}
     assert len(streamed) == 202
@@ -22,6 +24,19 @@ def test_the_stream_gives_the_file_commands_decisions_on_every_run(tmp_path):
         assert [ours[name] for name in ("comment_id", "seq", "action")] == [
             theirs[name] for name in ("comment_id", "seq", "action")
         ]
+
+
+def test_ctrl_c_during_start_up_leaves_no_process():
+    with subprocess.Popen([sys.executable, "-m", "mimawari", "demo"], stderr=subprocess.PIPE) as demo:
+        assert any(b"Starting Kafka" in line for line in demo.stderr)
+        tethers = psutil.Process(demo.pid).children()
+        demo.send_signal(signal.SIGINT)
+        assert b"Traceback" not in demo.communicate()[1]
+    groups = {each.pid for each in tethers}
+    assert groups
+    assert [
+        each for each in psutil.process_iter() if each.status() != "zombie" and os.getpgid(each.pid) in groups
+    ] == []
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

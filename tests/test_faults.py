@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import signal
 from contextlib import asynccontextmanager
 
 import asyncpg
@@ -58,10 +56,6 @@ def process_of(service):
     return psutil.Process(service.tether.pid).children()[0]
 
 
-async def busy(worker):
-    await eventually(lambda: metric(worker.url, "mimawari_decisions_total"))
-
-
 async def test_a_worker_killed_mid_batch_loses_nothing(site, worker, start_worker):
     async with writes_held_up(site) as stuck:
         await site.send(*traffic())
@@ -114,24 +108,27 @@ async def test_a_worker_frozen_past_its_session_does_no_harm_when_it_wakes(site,
 
 
 async def test_sigterm_drains_so_that_all_that_is_stored_is_committed_and_published(site, worker, start_worker):
-    await site.send(*traffic(0, 3000))
-    await busy(worker)
-    os.kill(process_of(worker).pid, signal.SIGTERM)
-    worker.tether.wait()
+    async with writes_held_up(site) as stuck:
+        await site.send(*traffic())
+        await stuck()
+        process_of(worker).terminate()
+        await eventually(lambda: not worker.is_ready())
+    await asyncio.to_thread(worker.tether.wait)
     assert worker.log.read_text().endswith("exit status 0\n")
     stored = len(await site.rows("decisions"))
-    assert 0 < stored < 3000
-    assert (len(await site.read()), await lag(site.settings)) == (stored, 3000 - stored)
+    assert 0 < stored < COUNT
+    assert (len(await site.read()), await lag(site.settings)) == (stored, COUNT - stored)
     start_worker(site.settings)
-    await assert_one_current_decision_each(site, 3000)
+    await assert_one_current_decision_each(site)
 
 
 @pytest.mark.parametrize("name", ["triton", "postgres", "kafka"])
 async def test_a_crash_and_restart_of_a_service_only_pauses_work(site, worker, name, triton, postgres, kafka):
     service = {"triton": triton, "postgres": postgres, "kafka": kafka}[name]
-    await site.send(*traffic(0, 2000))
-    await busy(worker)
-    service.kill()
+    async with writes_held_up(site) as stuck:
+        await site.send(*traffic(0, 800))
+        await stuck()
+        service.kill()
     try:
         await eventually(lambda: metric(worker.url, "mimawari_paused"))
         assert not worker.is_ready()
@@ -139,8 +136,18 @@ async def test_a_crash_and_restart_of_a_service_only_pauses_work(site, worker, n
         service.start()
         await asyncio.to_thread(service.wait)
     await site.database.close()
-    await site.send(*traffic(2000, 2100))
-    await assert_one_current_decision_each(site, 2100)
+    await site.send(*traffic(800))
+    await assert_one_current_decision_each(site)
+    await eventually(worker.is_ready)
+
+
+async def test_an_idle_worker_notices_that_kafka_is_gone(worker, kafka):
+    process_of(kafka).suspend()
+    try:
+        await eventually(lambda: not worker.is_ready())
+        assert metric(worker.url, "mimawari_paused", step="reach_kafka") == 1
+    finally:
+        process_of(kafka).resume()
     await eventually(worker.is_ready)
 
 
@@ -166,11 +173,12 @@ async def test_a_fetch_that_fails_part_way_skips_nothing(site, monkeypatch):
 async def test_a_broken_model_only_pauses_work(site, start_worker, flawed_triton):
     worker = start_worker(site.settings.model_copy(update={"triton": flawed_triton.address}))
     flawed_triton.broken.touch()
-    await site.send(*traffic(0, 100))
+    await site.send(*traffic(0, 400))
     await eventually(lambda: metric(worker.url, "mimawari_outages_total", step="score") > 3)
+    await eventually(lambda: 250 <= metric(worker.url, "mimawari_lag") < 400)
     assert await site.read() == []
     flawed_triton.broken.unlink()
-    await assert_one_current_decision_each(site, 100)
+    await assert_one_current_decision_each(site, 400)
 
 
 async def test_a_replay_from_offset_zero_changes_nothing(site, worker, start_worker, tmp_path):

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from mimawari.scoring.in_process import InProcessScorer
 from mimawari.scoring.scorer import assess
 from mimawari.scoring.triton_client import TritonScorer
 from mimawari.scoring.windows import PADDING, TOKEN_BUDGET, WINDOW, Windows, by_length
+from mimawari.stream.patience import Patience
 from tests.newsroom import ABUSE, FINE, SAMPLE, article, json_lines, metric
 
 RAIN = lead(article()["title"], article()["body"])
@@ -42,8 +42,8 @@ async def connect():
 
 
 @pytest.fixture(params=["in process", "triton"])
-async def scorer(request, in_process, triton, connect):
-    return in_process if request.param == "in process" else connect(triton.address)
+async def scorer(request, in_process, connect):
+    return in_process if request.param == "in process" else connect(request.getfixturevalue("triton").address)
 
 
 async def test_abuse_is_told_from_civil_comments_in_both_languages(scorer, bundle):
@@ -93,7 +93,9 @@ def test_a_score_does_not_depend_on_its_batch(engine):
 
 async def test_triton_gives_the_engines_results_in_one_round_trip(in_process, triton, connect):
     def requests():
-        return metric(f"http://{LOOPBACK}:{triton.metrics_port}", "nv_inference_request_success", model="moderate")
+        return metric(
+            f"http://{LOOPBACK}:{triton.metrics_port}", "nv_inference_request_success_total", model="moderate"
+        )
 
     leads, before = [RAIN, ""] * (len(SAMPLE_TEXTS) // 2), requests()
     assert await connect(triton.address).score(SAMPLE_TEXTS, leads) == await in_process.score(SAMPLE_TEXTS, leads)
@@ -104,11 +106,11 @@ async def test_triton_batches_concurrent_requests_and_answers_each_with_its_own(
     def count(name):
         return metric(f"http://{LOOPBACK}:{triton.metrics_port}", name, model="moderate")
 
-    before, scorers = count("nv_inference_exec_count"), [connect(triton.address) for _ in range(8)]
+    before, scorers = count("nv_inference_exec_count_total"), [connect(triton.address) for _ in range(8)]
     texts = [ABUSE if number % 3 else FINE * 9 for number in range(64)]
     answers = await asyncio.gather(*(scorers[n % 8].score([text], [""]) for n, text in enumerate(texts)))
     assert [each.scores.toxicity > 0.5 for (each,) in answers] == [text == ABUSE for text in texts]
-    assert count("nv_inference_exec_count") - before < 64
+    assert 0 < count("nv_inference_exec_count_total") - before < 64
 
 
 async def test_more_rows_than_triton_takes_at_once_are_all_scored(triton, connect):
@@ -116,13 +118,16 @@ async def test_more_rows_than_triton_takes_at_once_are_all_scored(triton, connec
     assert [each.scores.toxicity > 0.5 for each in assessed] == [False] * 700 + [True]
 
 
-async def test_an_overloaded_triton_gets_smaller_requests_until_work_goes_on(triton, connect):
-    scorer, texts = connect(triton.address, deadline=0.7), [FINE * 6] * 300
-    for _ in range(12):
-        with contextlib.suppress(Outage):
-            assert len(await scorer.score(texts, [""] * 300)) == 300
-            return
-    pytest.fail("no request was ever small enough")
+async def test_an_overloaded_triton_gets_smaller_requests_until_work_goes_on(flawed_triton, connect):
+    scorer, texts = connect(flawed_triton.address, deadline=2.5), ["slow"] * 4
+    with pytest.raises(Outage, match="Deadline"):
+        await scorer.score(texts, [""] * 4)
+    assert len(await Patience()("score", lambda: scorer.score(texts, [""] * 4))) == 4
+
+
+def test_a_comment_of_nothing_but_abuse_costs_little_more_than_a_civil_one(engine):
+    text = "".join(f"死ね{number}。" for number in range(2500))
+    assert len(engine.windows([text]).ids) <= len(Windows(engine.tokenizer, [text]).ids) + 16
 
 
 async def test_only_a_comment_that_fails_alone_is_poison(flawed_triton, connect):

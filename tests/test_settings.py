@@ -5,6 +5,7 @@ import pytest
 
 from mimawari.errors import MimawariError
 from mimawari.settings import Settings, load_settings
+from mimawari.stream import metrics
 
 
 def test_variables_outrank_the_file_and_its_paths_are_relative_to_it(home, monkeypatch):
@@ -27,8 +28,6 @@ def test_the_database_password_does_not_print():
 
 
 def test_the_docs_describe_every_setting_and_metric():
-    from mimawari.stream import metrics
-
     docs = Path("docs/operating.md").read_text()
     names = re.findall(r'"(mimawari_\w+)"', Path(metrics.__file__).read_text())
     assert [name for name in [*Settings.model_fields, *names] if f"`{name}" not in docs] == []

@@ -257,6 +257,7 @@ async def test_padding_evades_nothing(desk):
 async def test_a_refused_comment_can_be_sent_again_mended(desk):
     assert await desk.send(comment(text="fine", created_at="soon", event_id="e1")) == [(1, 1, "review")]
     assert await desk.send(comment(text="fine", event_id="e1")) == [(1, 2, "allow")]
+    assert await desk.send(comment("c2", None), comment("c2", "fine")) == [(1, 1, "review"), (1, 2, "allow")]
 
 
 async def test_a_dead_letter_is_scored_only_when_it_is_replayed_on_purpose(desk):
@@ -355,10 +356,12 @@ async def test_the_order_of_events_does_not_change_where_a_comment_ends(desk):
 
 
 async def test_relays_never_share_a_row_until_a_lease_runs_out(desk):
+    await desk.database.transact(lambda connection: connection.execute(text("ANALYZE")))  # As an empty table.
     for number in range(40):
         await desk.send(comment(f"c{number}", "fine"))
     claims = await asyncio.gather(*(outbox.claim(desk.database) for _ in range(5)))
     claims.append(await outbox.claim(desk.database))
+    assert max(map(len, claims)) == outbox.ROWS_A_CLAIM
     assert sorted(parcel.id for claim in claims for parcel in claim) == list(range(1, 41))
 
     abandoned, *others = sorted((parcel for claim in claims for parcel in claim), reverse=True)

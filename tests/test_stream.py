@@ -1,8 +1,10 @@
 """A worker process on real Kafka, Triton and PostgreSQL."""
 
+import asyncio
 import base64
 import json
 
+import faust
 import pytest
 from aiokafka import AIOKafkaProducer
 
@@ -87,10 +89,6 @@ async def test_any_producers_compression_and_null_values_are_read(site, start_wo
 
 @pytest.mark.filterwarnings("ignore")
 async def test_faust_reads_the_decision_topic(site, start_worker, tmp_path):
-    import asyncio
-
-    import faust
-
     start_worker(site.settings)
     await site.send(comment(text=ABUSE))
     app = faust.App(tmp_path.name, broker=f"kafka://{site.settings.kafka}", web_enabled=False, datadir=tmp_path)

@@ -11,8 +11,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel
 
 from mimawari.events.text import fold
+from mimawari.learning import finetune
 from mimawari.learning.calibrate import hide_threshold
 from mimawari.learning.network import Network
+from mimawari.learning.train import train_bundle
 from mimawari.places import resource
 from mimawari.scoring.base import fetch_base, served_tokenizer
 from mimawari.scoring.build import build
@@ -83,7 +85,7 @@ def test_the_quantised_graph_computes_what_was_trained(tmp_path, kind):
 
 
 def test_the_cut_vocabulary_tokenises_japanese_and_english_as_the_whole_one(bundle):
-    base = fetch_base(bundle.manifest.base, bundle.manifest.base_revision)
+    base = fetch_base(bundle.manifest)
     whole, (cut, rows) = Tokenizer.from_file(str(base / "tokenizer.json")), served_tokenizer(base)
     whole.no_truncation()
     assert len(rows) < whole.get_vocab_size() / 2
@@ -107,8 +109,25 @@ def test_a_bundle_is_trained_measured_and_served_without_its_base(tmp_path, monk
     assert {each["model"] for each in decisions} == {Bundle.open(out).version}
 
 
+def test_training_goes_on_from_its_last_finished_epoch(tmp_path, monkeypatch):
+    manifest = Manifest(base=str(tiny_base(tmp_path / "base", "bert")), base_revision=None, layers=1, thresholds={})
+    data, begun = corpora(tmp_path / "data"), []
+
+    def interrupted_in_epoch_two(steps, description, console):
+        begun.append(description)
+        if "2 of" in description:
+            raise KeyboardInterrupt
+        return steps[:3]
+
+    monkeypatch.setattr(finetune, "track", interrupted_in_epoch_two)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train_bundle(data, tmp_path / "out", manifest, epochs=2)
+    assert begun == ["Epoch 1 of 2", "Epoch 2 of 2", "Epoch 2 of 2"]
+
+
 def test_the_hide_threshold_keeps_its_precision_on_every_set_or_is_none():
     scores = np.linspace(0, 0.999, 1000)
     easy, hard, hopeless = (2 * (scores > edge) for edge in (0.2, 0.81, 1))
-    assert hide_threshold([(scores, easy), (scores, hard)], 0.1) == pytest.approx(0.8, abs=0.002)
+    assert hide_threshold([(scores, easy), (scores, hard)], 0.1) == 0.802
     assert hide_threshold([(scores, easy), (scores, hopeless)], 0.1) is None

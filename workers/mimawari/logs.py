@@ -6,6 +6,21 @@ import sys
 import structlog
 
 
+class _Unrepeated(logging.Filter):
+    """Lets each of a library's messages through every ten seconds. In an outage they come by the hundred."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        place = record.pathname, record.lineno
+        if record.name.startswith("mimawari") or record.created - self._last.get(place, 0) > 10:
+            self._last[place] = record.created
+            return True
+        return False
+
+
 def configure_logs(level: str) -> None:
     common: list[structlog.typing.Processor] = [
         structlog.stdlib.add_log_level,
@@ -18,6 +33,7 @@ def configure_logs(level: str) -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
     )
     handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(_Unrepeated())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(structlog.processors.JSONRenderer(), foreign_pre_chain=common)
     )

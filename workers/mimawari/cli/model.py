@@ -23,7 +23,7 @@ def fit(
     out: Out,
     base: Annotated[str | None, typer.Option(help="An encoder's name on huggingface.co, or its folder.")] = None,
     layers: Annotated[int, typer.Option(min=1, help="How many of the base's layers to keep.")] = 6,
-    epochs: Annotated[int, typer.Option(min=1)] = 4,
+    epochs: Annotated[int, typer.Option(min=1)] = 5,
 ) -> None:
     """Train a bundle from a base encoder. Run it again to resume after an interruption."""
     _need_train_extra()

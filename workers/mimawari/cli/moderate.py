@@ -48,6 +48,7 @@ def moderate(
                     if result.fault:
                         tally.fault(result.line, result.fault)
                 tally.count([result.decision for result in results if result.decision])
+                tally.show_progress()
 
         # Not `asyncio.run`, which would hold back Ctrl-C while this waits on a pipe.
         asyncio.new_event_loop().run_until_complete(decide_all())

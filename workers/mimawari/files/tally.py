@@ -23,6 +23,8 @@ class Tally:
 
     def count(self, decisions: list[Decision]) -> None:
         self._actions.update(decision.would_be or decision.action for decision in decisions)
+
+    def show_progress(self) -> None:
         if time.monotonic() - self._shown > (0.2 if self._in_place else 10):
             self._shown, share = time.monotonic(), self._file.share_read()
             rate = self._actions.total() / (self._shown - self._started)

@@ -17,7 +17,7 @@ from mimawari.scoring.heads import Relevance, Toxicity
 HIDE_PRECISION = 0.95
 REVIEWED_SHARE = 0.02
 """Of fine comments, the most that may go to review for toxicity."""
-OFF_TOPIC_SHARE = 0.01
+OFF_TOPIC_SHARE = 0.02
 
 
 def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
@@ -36,8 +36,10 @@ def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
     texts, leads = [pair.text for pair in pairs], [pair.lead for pair in pairs]
     windows = engine.windows(texts)
     inputs = engine.pair(windows, encoder(windows.ids)[0], texts, leads, list(range(len(pairs))))
-    off_topic = _logistic(relevance.features(*inputs), np.array([pair.off_topic for pair in pairs], float))
-    return {"toxicity.calibration": np.stack(heads), "relevance.calibration": off_topic}
+    features = relevance.features(*inputs)
+    off_topic, moved = np.array([(pair.off_topic, pair.moved) for pair in pairs]).T
+    ways = [_logistic(features[rows], 1.0 * off_topic[rows]) for rows in (~moved, moved | ~off_topic)]
+    return {"toxicity.calibration": np.stack(heads), "relevance.calibration": np.stack(ways)}
 
 
 def choose_thresholds(engine: Engine, dev: Corpus) -> dict[ScoreName, Threshold]:

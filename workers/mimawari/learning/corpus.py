@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Example:
     """None where the corpus does not say."""
     spans: tuple[Span, ...] | None = ()
     """Of the folded text; None where the corpus does not say."""
+    on_topic: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -127,4 +128,4 @@ def _own_rows(name: str) -> list[dict[str, Any]]:
 
 
 def _labelled(row: dict[str, Any]) -> Example:
-    return example(row["text"], row["level"], row["categories"], row["spans"])
+    return replace(example(row["text"], row["level"], row["categories"], row["spans"]), on_topic=row.get("on_topic"))

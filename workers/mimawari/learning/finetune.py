@@ -73,20 +73,20 @@ class Trainer:
     def _steps(self, threads: list[Thread], reports: list[Thread], random: Random) -> list[Callable[[], Tensor]]:
         ids, labels, marks = self._label(self._mixture.epoch(random), random)
         steps: list[Callable[[], Tensor]] = [
-            partial(self._toxicity_loss, ids[rows, :width], labels[rows], marks[rows, :width])
+            partial(self._comment_loss, ids[rows, :width], labels[rows], marks[rows, :width])
             for rows, width in by_length(ids, _BATCH_TOKENS)
         ]
         for _ in range(1 + len(steps) // _RELEVANCE_EVERY):
             language = random.choice(threads).language
             pool = [thread for thread in threads if thread.language == language]
-            pool, size, each = (pool, 8, 3) if random.random() < 0.7 else (reports, 14, 1)
+            pool, size, each = (pool, 8, 4) if random.random() < 0.7 else (reports, 14, 1)
             chosen = random.sample(pool, min(size, len(pool)))
             steps.append(partial(self._relevance_loss, chosen, each, random))
         random.shuffle(steps)
         return steps
 
     def _label(self, examples: list[Example], random: Random) -> tuple[Array, Array, Array]:
-        """The ids, head targets and token targets of one window of each example whose label is known."""
+        """For one window of each example whose label is known: ids, head and off-topic targets, token targets."""
         random.shuffle(examples)
         windows = Windows(self._tokenizer, [each.text for each in examples])
         counts = np.diff(windows.firsts, append=len(windows.ids))
@@ -99,14 +99,18 @@ class Trainer:
                 marks[row, : end - start + 2] = np.array([0, *inside, 0]) * (1.0 if level == 2 else 0.6)
             if level == 0 or counts[owner] == 1 or (marks[row] > 0).any():
                 rows.setdefault(owner, row)
-        labels = np.array([targets(examples[owner]) for owner in rows], np.float32)
+        kept = [examples[owner] for owner in rows]
+        off_topic = [np.nan if each.on_topic is None else not each.on_topic for each in kept]
+        labels = np.column_stack([[targets(each) for each in kept], off_topic]).astype(np.float32)
         return windows.ids[list(rows.values())], labels, marks[list(rows.values())]
 
-    def _toxicity_loss(self, ids: Array, labels: Array, token_labels: Array) -> Tensor:
+    def _comment_loss(self, ids: Array, labels: Array, token_labels: Array) -> Tensor:
         vectors, marks = self._network(torch.from_numpy(ids))
-        heads = _known_loss(self._network.toxicity(functional.dropout(vectors, 0.1)), labels)
+        vectors = functional.dropout(vectors, 0.1)
+        alone = self._network.alone(vectors[:, : vectors.shape[1] // 2])
+        heads = _known_loss(torch.cat([self._network.toxicity(vectors), alone], dim=1), labels)
         # Summed over a fixed divisor: a mean would make a batch of few long comments count for more.
-        comments = (heads[:, 0].sum() + 0.4 * heads[:, 1:].sum()) / 48
+        comments = (heads[:, 0].sum() + 0.4 * heads[:, 1:-1].sum() + heads[:, -1].sum()) / 48
         return comments + 3 * _known_loss(marks, token_labels).sum() / _BATCH_TOKENS
 
     def _relevance_loss(self, threads: list[Thread], each: int, random: Random) -> Tensor:
@@ -120,8 +124,7 @@ class Trainer:
         on_topic = torch.tensor([remark.on_topic for _, remark in drawn])
         owners = torch.tensor([own for own, _ in drawn])
         matching = functional.cross_entropy(cosines * 12, owners, reduction="none") * on_topic
-        alone = functional.binary_cross_entropy_with_logits(self._network.alone(comments)[:, 0], 1.0 * ~on_topic)
-        return 0.3 * matching.mean() + (0.5 if each > 1 else 0.0) * alone
+        return 0.4 * matching.mean()
 
     def _means(self, texts: Sequence[str]) -> Tensor:
         ids = self._first_windows(texts)

@@ -18,7 +18,7 @@ def fit_toxicity(examples: Sequence[Example]) -> dict[str, Array]:
     """One logistic regression a head, over features scaled by their naive Bayes ratio."""
     segments = [segment for example in examples for segment in _segments(example)]
     owners, buckets = ngrams.hashed([segment.text for segment in segments])
-    values = 1 / np.sqrt(np.bincount(owners))[owners]
+    values = ngrams.damping(owners)[owners].astype(float)
     kept = np.flatnonzero(np.bincount(buckets, minlength=ngrams.BUCKETS) >= 2)
     features = csr_matrix((values, (owners, buckets)), (len(segments), ngrams.BUCKETS))[:, kept]
     labels = np.array([targets(segment) for segment in segments]).T
@@ -29,8 +29,10 @@ def fit_toxicity(examples: Sequence[Example]) -> dict[str, Array]:
         weight = np.where(positive, wanted[known], 1)
         present = rows.sign()
         toxic, fine = (0.5 + present.T @ (weight * side) for side in (positive, ~positive))
-        ratio = np.abs(np.log(toxic / toxic.sum()) - np.log(fine / fine.sum())) + 0.3
-        fitted = LogisticRegression(C=8, solver="liblinear", dual=True, random_state=0, max_iter=2000)
+        odds = np.log(toxic / toxic.sum()) - np.log(fine / fine.sum())
+        # Civil words are held back, so that adding some cannot excuse an abusive one.
+        ratio = (np.abs(odds) + 0.3) * np.where(odds < 0, 0.3, 1)
+        fitted = LogisticRegression(C=1, solver="liblinear", dual=True, tol=0.02, random_state=0, max_iter=1000)
         fitted.fit(rows.multiply(ratio).tocsr(), positive, weight)
         table[head, kept] = fitted.coef_[0] * ratio
         biases.append(fitted.intercept_[0])

@@ -30,7 +30,7 @@ class Mixture:
             japanese=[
                 whole(_level(forum, 2), 2),
                 whole(_level(forum, 1)),
-                (_level(forum, 0), 12_000),
+                (_level(forum, 0), 14_000),
                 *(whole(train.comments(name, "ja")) for name in THREADS),
                 whole(written("ja")),
                 (prose, 500),
@@ -87,7 +87,7 @@ def bury(example: Example, civil: Sequence[str], separator: str, random: Random)
     before, after = "".join(texts[:cut]), "".join(texts[cut:])
     spans = example.spans and tuple((start + len(before), end + len(before)) for start, end in example.spans)
     ending = "" if example.text.endswith(separator) else separator
-    return replace(example, text=before + example.text + ending + after, spans=spans)
+    return replace(example, text=before + example.text + ending + after, spans=spans, on_topic=None)
 
 
 def _level(examples: list[Example], level: int) -> list[Example]:

@@ -1,5 +1,6 @@
 """From the corpora to a finished bundle."""
 
+from hashlib import sha256
 from logging import ERROR
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,12 +28,13 @@ def train_bundle(data: Path, out: Path, manifest: Manifest, epochs: int) -> Bund
     train = Corpus(data, "train")
     with step("Reading the corpora"):
         mixture, threads, reports = Mixture.of(train), train.threads(), train.reports()
-    base = fetch_base(manifest.base, manifest.base_revision)
+    base = fetch_base(manifest)
     tokenizer, rows = served_tokenizer(base)
     network = Network(base, manifest.layers, rows)
     trainer = Trainer(network, tokenizer, mixture)
     out.mkdir(parents=True, exist_ok=True)
-    checkpoint = out / "checkpoint.pt"
+    # Named for its run, so that a run with other settings does not go on from it.
+    checkpoint = out / f"checkpoint-{sha256(repr((manifest, epochs, data.resolve())).encode()).hexdigest()[:8]}.pt"
     trainer.run(threads, reports, epochs, checkpoint)
     with step("Measuring ranges for quantisation"):
         weights = network.export(trainer.samples(1000))

@@ -1,23 +1,25 @@
 """Programs from conda-forge, for a machine that lacks them."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from pathlib import Path
 
-from mimawari.errors import MimawariError
+from mimawari.local.service import run
 from mimawari.progress import step
 
 
 def install(package: str, prefix: Path) -> None:
+    """In a process of its own, which Ctrl-C stops at once, and whose event loop is not the caller's."""
+    with step(f"Fetching {package} from conda-forge"):
+        run(f"install {package} from conda-forge", [sys.executable, "-m", __name__, package, prefix])
+
+
+async def _install(package: str, prefix: str) -> None:
     import rattler
 
-    async def solve_and_install() -> None:
-        records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, show_progress=False)
+    records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
 
-    # On a thread, since the caller may be inside an event loop.
-    with step(f"Fetching {package} from conda-forge"), ThreadPoolExecutor(1) as thread:
-        try:
-            thread.submit(asyncio.run, solve_and_install()).result()
-        except Exception as error:  # Its errors share no base class.
-            raise MimawariError(f"Cannot install {package} from conda-forge: {error}") from error
+
+if __name__ == "__main__":
+    asyncio.run(_install(*sys.argv[1:]))

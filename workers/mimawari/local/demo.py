@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -31,6 +31,8 @@ class Demo:
         self._settings, self._services, self._rows, self._tally = settings, services, rows, tally
         self._database, self._display = Database(settings.database()), Display()
         self._comments = [comment for row in rows if (comment := _comment(row))]
+        self._sent: set[Key] = set()
+        self._repeats = False
 
     async def once(self) -> None:
         """Print the last decision on each comment row, in the file's order."""
@@ -47,6 +49,8 @@ class Demo:
         ]
         self._display.show(decided)
         self._tally.count([decision for decision, _ in decided])
+        if undecided := len(self._comments) - len(decided):
+            _say(f"Comment rows with no decision, being deleted or an outdated revision: {undecided:,}")
 
     async def live(self, pace: float) -> None:
         """Print decisions as they come, until cancelled."""
@@ -61,26 +65,31 @@ class Demo:
                 if feeding.done() and not decisions and not announced:
                     feeding.result()
                     topic, announced = f"{self._settings.topic_prefix}comments", True
-                    print(
-                        f"All sent. Send your own to {topic} at {self._settings.kafka}, or press Ctrl-C.",
-                        file=sys.stderr,
-                    )
+                    _say(f"All sent. Send your own to {topic} at {self._settings.kafka}, or press Ctrl-C.")
 
     async def _feed(self, pace: float) -> None:
         """Articles first, and then the rest, one every `pace` seconds. Returns once all is settled."""
         rows = [row for row in self._rows if 0 < len(row.raw) < LARGEST_MESSAGE - 1000]
         articles = [row for row in rows if isinstance(row.event, Article)]
         others = [row for row in rows if not isinstance(row.event, Article)]
-        size = 1 if pace else _CHUNK
         async with Publisher(self._settings) as site:
-            await site.publish("articles", [(_key(row), row.raw) for row in articles])
+            await site.publish("articles", [(_message_key(row), row.raw) for row in articles])
             await self._settle()
-            for chunk in (others[start : start + size] for start in range(0, len(others), size)):
-                # A comment from an earlier run is a replay, which decides nothing, and this broker is new.
-                await comments.resend(self._database, {each.key for row in chunk if (each := _comment(row))})
-                await site.publish("comments", [(_key(row), row.raw) for row in chunk])
+            for chunk in _chunks(others, 1 if pace else _CHUNK):
+                await self._resend({each.key for row in chunk if (each := _comment(row))})
+                await site.publish("comments", [(_message_key(row), row.raw) for row in chunk])
                 await asyncio.sleep(pace)
         await self._settle()
+
+    async def _resend(self, keys: set[Key]) -> None:
+        """A comment from an earlier run is a replay, which decides nothing, and this broker is new."""
+        if await comments.resend(self._database, keys - self._sent) and not self._repeats:
+            self._repeats = True
+            _say(
+                f"Some of these comment ids are in the database in {self._settings.home} already, and their earlier "
+                "decisions stand. For a fresh start, set MIMAWARI_HOME to a new folder."
+            )
+        self._sent |= keys
 
     async def _settle(self) -> None:
         while not await is_settled(self._settings, self._database):
@@ -112,7 +121,15 @@ def _comment(row: Row) -> Comment | None:
     return event if isinstance(event, Comment) else None
 
 
-def _key(row: Row) -> bytes:
+def _chunks(rows: list[Row], size: int) -> Iterator[list[Row]]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _message_key(row: Row) -> bytes:
     event = row.event
     if isinstance(event, Refusal):
         return message_key(event.about or ("", ""))

@@ -25,36 +25,26 @@ class Postgres(Service):
         if uid:
             os.chown(self._home, uid, -1)
         data = self._home / "data"
-        initdb: list[str | Path] = [
-            self._programs / "initdb",
-            "-D",
-            data,
+        options = [
             "-U",
             "mimawari",
-            "--pwfile",
-            self._home / "password",
+            f"--pwfile={self._home}/password",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--locale=C",
         ]
-        run(
-            "create PostgreSQL's data",
-            [*initdb, "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "--no-sync"],
-            uid,
-        )
+        run("create PostgreSQL's data", [self._programs / "initdb", "-D", data, "--no-sync", *options], uid)
         self._server = f"postgresql://mimawari:{password}@{LOOPBACK}:{self._port}"
-        options = ["-h", LOOPBACK, "-p", str(self._port), "-k", ""]
-        super().__init__("postgres", folder, [self._programs / "postgres", "-D", data, *options], uid=uid)
+        self._address = ["-h", LOOPBACK, "-p", str(self._port)]
+        super().__init__(
+            "postgres", folder, [self._programs / "postgres", "-D", data, "-k", "", *self._address], uid=uid
+        )
 
     def is_ready(self) -> bool:
-        asking = [
-            str(self._programs / "pg_isready"),
-            "-q",
-            "-h",
-            LOOPBACK,
-            "-p",
-            str(self._port),
-            "-U",
-            "mimawari",
-        ]
-        return subprocess.run([*asking, "-d", "postgres"], check=False).returncode == 0
+        asking = [str(self._programs / "pg_isready"), "-q", "-U", "mimawari", "-d", "postgres", *self._address]
+        return subprocess.run(asking, check=False).returncode == 0
 
     def create_database(self) -> str:
         """The URL of a new, empty database."""

@@ -28,7 +28,7 @@ def local_stack(settings: Settings) -> Iterator[tuple[Settings, list[Service]]]:
         )
     settings.policies()  # A mistake in them should show now, not in a worker's log.
     settings.home.mkdir(parents=True, exist_ok=True)
-    folder = settings.home.absolute() / "demo"
+    folder = settings.home.absolute() / "mimawari-demo-services"  # It is emptied, so no folder of the user's may match.
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(f"{folder}.lock", timeout=0))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from mimawari.errors import MimawariError
 from mimawari.events.inbound import Appeal, Comment, Key, Report
-from mimawari.events.outbound import STRICTNESS, Action, DeadLetter, Decision, Reason, Source
+from mimawari.events.outbound import STRICTNESS, Action, Cause, DeadLetter, Decision, Reason, Source
 from mimawari.events.scores import Assessment
 from mimawari.policy.decide import decide, in_audit_sample
 from mimawari.policy.site import Policy
@@ -35,6 +35,11 @@ class Scored(Struct, frozen=True, gc=False):
     again: bool = False
     """It is back from the sweep or the dead letters, for what its first decision lacked."""
     names_revision: bool = True
+
+    @property
+    def refusal(self) -> Cause | None:
+        """Why the event itself was refused. One that only the model fails on is sound."""
+        return self.letter.cause if self.letter and self.letter.cause != "unscorable" else None
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -112,18 +117,13 @@ class Case(Struct, gc=False):
         elif not scored.again:
             return None
 
-        floor: Action = "allow"
-        if self.seq and comment.revision == self.revision:
-            floor = self.action
-            # A refused event may have lost its text, or the end of it.
-            overlong = scored.letter is not None and scored.letter.cause == "too_large" and not known
-            if (comment.text == self.text or (not assessment and not comment.text)) and not overlong:
-                if not self._gains_from(scored):
-                    return None
-                floor = self.unscored_floor or floor
-            elif known:
-                return None
-        return self._decide(comment, assessment, policy, now, "hide" if self.patrol_hid else floor)
+        floor = self._floor(scored, known) if self.seq and comment.revision == self.revision else "allow"
+        if floor is not None:
+            return self._decide(comment, assessment, policy, now, "hide" if self.patrol_hid else floor)
+        if scored.again and self.awaits_article and comment.text == self.text:
+            # The sweep failed on it, so it waits as a dead letter from now on.
+            self.awaits_article, self.unscored_floor = False, self.action
+        return None
 
     def ask(self, request: Report | Appeal) -> None:
         if isinstance(request, Appeal):
@@ -156,15 +156,19 @@ class Case(Struct, gc=False):
             would_be=None,
         )
 
-    def _gains_from(self, scored: Scored) -> bool:
-        """Whether scoring the very text that is decided gives what its decision lacks."""
-        if self.source == "patrol":
-            return False
-        if scored.assessment:
-            return self.awaits_article or self.unscored_floor is not None
-        if scored.again and self.awaits_article:  # The sweep failed on it: it now waits as a dead letter.
-            self.awaits_article, self.unscored_floor = False, self.action
-        return False
+    def _floor(self, scored: Scored, known: bool) -> Action | None:
+        """For an event under the decided revision: the loosest action it may lead to, or None if it is no news."""
+        text = scored.comment.text
+        if scored.refusal == "too_large" and not known:  # What was cut off may be new.
+            return self.action
+        if text == self.text or (not text and not scored.assessment):
+            lacks = self.awaits_article or self.unscored_floor is not None
+            gains = lacks and scored.assessment is not None and self.source != "patrol"
+            return (self.unscored_floor or self.action) if gains else None
+        if known:
+            return None
+        # New text can only tighten, unless the event before it had no text to hold against it.
+        return self.action if self.text or self.source == "patrol" else self.unscored_floor or self.action
 
     def _decide(
         self, comment: Comment, assessment: Assessment | None, policy: Policy, now: datetime, floor: Action
@@ -197,7 +201,7 @@ class Case(Struct, gc=False):
 def _marks(scored: Scored) -> list[bytes]:
     """Digests of the content and of the event id. A refused event has its own, so that it can be sent again mended."""
     comment = scored.comment
-    salt = b"refused" if scored.letter and scored.letter.cause != "unscorable" else b""
+    salt = b"refused" if scored.refusal else b""
     names = [f"{comment.revision}:{comment.text}"]
     if comment.event_id:
         names.append(f"id:{comment.event_id}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from mimawari.errors import MimawariError
+from mimawari.scoring.bundle import Manifest
 
 _FILES = ["config.json", "model.safetensors", "tokenizer.json"]
 # The position that each supported architecture gives to the first token.
@@ -14,14 +15,14 @@ FIRST_POSITION = {"bert": 0, "roberta": 2, "xlm-roberta": 2}
 _SERVED_SCRIPTS = re.compile("[ -@[-~\u2000-\u2bff\u3000-\u30ff\u4e00-\u9fff\U0001f000-\U0001faff]+")
 
 
-def fetch_base(name: str, revision: str | None) -> Path:
-    """The folder of a base encoder, downloaded if `name` is not a folder already."""
-    folder = Path(name)
+def fetch_base(manifest: Manifest) -> Path:
+    """The folder of a bundle's base encoder, downloaded if it is not a folder already."""
+    name, folder = manifest.base, Path(manifest.base)
     if not folder.is_dir():
         from huggingface_hub import snapshot_download
 
         try:
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
+            folder = Path(snapshot_download(name, revision=manifest.base_revision, allow_patterns=_FILES))
         except Exception as error:  # The hub's client raises its own, its HTTP library's and OS errors.
             raise MimawariError(
                 f"Cannot download the base encoder {name} from huggingface.co ({error}). Check the "
@@ -32,6 +33,8 @@ def fetch_base(name: str, revision: str | None) -> Path:
     config = json.loads((folder / "config.json").read_bytes())
     if config.get("model_type") not in FIRST_POSITION or config.get("hidden_act") != "gelu":
         raise MimawariError(f"The base encoder {name} must be one of {', '.join(FIRST_POSITION)}, with GELU.")
+    if config["num_hidden_layers"] < manifest.layers:
+        raise MimawariError(f"The base encoder {name} has only {config['num_hidden_layers']} layers. Lower --layers.")
     return folder
 
 

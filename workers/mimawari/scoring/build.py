@@ -33,7 +33,7 @@ def build(bundle: Bundle, target: Path) -> Bundle:
 
     manifest = bundle.manifest
     with step(f"Fetching the base encoder {manifest.base}"):
-        base = fetch_base(manifest.base, manifest.base_revision)
+        base = fetch_base(manifest)
     trained = {name: array.astype(np.float32) for name, array in bundle.weights("encoder.").items()}
     with step("Building the serving model"), safe_open(base / "model.safetensors", "numpy") as pretrained:
         tokenizer, rows = served_tokenizer(base)

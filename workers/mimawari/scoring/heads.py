@@ -54,8 +54,9 @@ class Relevance:
         return np.stack([cosine, shared, alone, length, cosine * length, shared * length], axis=-1)
 
     def __call__(self, comments: Array, articles: Array, texts: Array, leads: Array) -> tuple[Array]:
+        """The likelier of two ways to be off topic: anywhere, as spam is, or only under this article."""
         features = self.features(comments, articles, texts, leads)
-        return (calibrated(features, self._weights["calibration"])[:, None],)
+        return (calibrated(features[:, None], self._weights["calibration"]).max(axis=1, keepdims=True),)
 
     def _shared_wording(self, texts: Array, leads: Array) -> Array:
         """How much of each comment, weighted by rarity, also stands in its article."""

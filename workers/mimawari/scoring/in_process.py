@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from mimawari.events.scores import Assessment
 from mimawari.scoring.bundle import Bundle
 from mimawari.scoring.engine import Engine
-from mimawari.scoring.scorer import ScoringFailed, assessments
+from mimawari.scoring.scorer import ScoringFailed, assessments, portions
 
 
 class InProcessScorer:
@@ -16,11 +16,14 @@ class InProcessScorer:
         self._thread = ThreadPoolExecutor(1, "engine")
 
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
-        try:
-            scores, spans = await asyncio.wrap_future(self._thread.submit(self._engine, texts, leads))
-        except Exception as error:
-            raise ScoringFailed(type(error).__name__) from None  # Its message could quote a comment.
-        return assessments(scores, spans, leads, self._model)
+        assessed = []
+        for rows in portions(texts):
+            try:
+                scores, spans = await asyncio.wrap_future(self._thread.submit(self._engine, texts[rows], leads[rows]))
+            except Exception as error:
+                raise ScoringFailed(type(error).__name__) from None  # Its message could quote a comment.
+            assessed += assessments(scores, spans, leads[rows], self._model)
+        return assessed
 
     async def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

@@ -14,6 +14,7 @@ LONGEST = 4
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _EDGE = "\x00"
+_PUNCTUATION = np.array([ord(mark) for mark in "、。・,._"], np.uint64)
 # Abuse is scored a sentence or so at a time, so that civil text around it cannot dilute it.
 SEGMENT = re.compile(r".{32,128}?[。.!?\n]+|.{1,128}", re.DOTALL)
 # A stop inside a short quotation does not end a sentence: quoting abuse is not abuse.
@@ -21,28 +22,39 @@ _SENTENCE = re.compile(r"(?:「[^「」]{1,60}」|\"[^\"]{1,60}\"|[^。.!?\n]){2
 _COMPANY = 40
 """Characters around a sentence that may drown it out."""
 _SUSPECT = -1.5
+_MOST_SUSPECTS = 16
 
 
 def hashed(texts: Sequence[str]) -> tuple[Array, Array]:
-    """The distinct 1- to 4-grams of folded texts, as (text index, bucket) pairs in ascending order.
+    """The distinct n-grams of folded texts, as (text index, bucket) pairs in ascending order.
 
-    Each text has at least one pair.
+    They have up to 3 characters, or 4 from a Latin one. Each text has at least one pair.
     """
     joined = "".join(f"{_EDGE}{text}{_EDGE}" for text in texts)
     codes = np.frombuffer(joined.encode("utf-32-le"), np.uint32).astype(np.uint64)
     # Katakana counts as hiragana here, since swapping them is the commonest disguise.
     codes[(codes >= 0x30A1) & (codes <= 0x30F6)] -= np.uint64(0x60)
     owners = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) + 2 for text in texts])
+    # Punctuation would mark a text as civil, and is used to split words.
+    kept = ~np.isin(codes, _PUNCTUATION)
+    codes, owners = codes[kept], owners[kept]
     state, keys = np.ones(len(codes), np.uint64), []
     for extra in range(min(LONGEST, len(codes))):
         count = len(codes) - extra
         state = (state[:count] + codes[extra:]) * _MIX
         state ^= state >> np.uint64(29)
         key = (owners[:count] << np.uint64(BITS)) | (state >> np.uint64(64 - BITS))
-        keys.append(key[owners[:count] == owners[extra:]])
+        within = owners[:count] == owners[extra:]
+        keys.append(key[within if extra < 3 else within & (codes[:count] < 128)])
     ordered = np.sort(np.concatenate(keys)).astype(np.int64)
     distinct = ordered[np.diff(ordered, prepend=-1) != 0]
     return distinct >> BITS, distinct & (BUCKETS - 1)
+
+
+def damping(owners: Array) -> Array:
+    """The value of each of a text's n-grams. It falls slowly with their number: one bad word counts in a long text."""
+    values: Array = np.bincount(owners).astype(np.float32) ** -0.25
+    return values
 
 
 class Wording:
@@ -63,22 +75,24 @@ class Wording:
 
         The encoder reads these alone as well, since civil text around a sentence can drown it out.
         """
-        sentences = [
-            (owner, match)
+        sentences = {
+            (owner, match[0]): match.span()
             for owner, text in enumerate(texts)
             for match in _SENTENCE.finditer(text)
             if len(text) - len(match[0]) > max(_COMPANY, len(match[0]))
-        ]
+        }
         suspects: dict[int, list[Span]] = {}
         if sentences:
-            for index in np.flatnonzero(self._logits([match[0] for _, match in sentences])[:, 0] > _SUSPECT):
-                owner, match = sentences[index]
-                suspects.setdefault(owner, []).append(match.span())
+            distinct = list(sentences)
+            logits = self._logits([sentence for _, sentence in distinct])[:, 0]
+            for index in np.argsort(-logits, kind="stable")[: (logits > _SUSPECT).sum()]:
+                if len(spans := suspects.setdefault(distinct[index][0], [])) < _MOST_SUSPECTS:
+                    spans.append(sentences[distinct[index]])
         return suspects
 
     def _logits(self, texts: Sequence[str]) -> Array:
         owners, buckets = hashed(texts)
         counts, weights = np.bincount(owners), self._weights
         sums = np.add.reduceat(weights["table"][buckets].astype(np.float32), np.cumsum(counts) - counts)
-        logits: Array = sums / np.sqrt(counts, dtype=np.float32)[:, None] * weights["scale"] + weights["bias"]
+        logits: Array = sums * damping(owners)[:, None] * weights["scale"] + weights["bias"]
         return logits

@@ -1,6 +1,6 @@
 """What the rest of Mimawari asks of a scoring engine, wherever it is hosted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Final, Protocol
 
 import numpy as np
@@ -9,6 +9,10 @@ from mimawari.errors import Outage
 from mimawari.events.scores import Assessment, Model, Scores
 from mimawari.scoring.bundle import Array
 
+MAX_ROWS = 512
+"""`max_batch_size` of every Triton model."""
+MAX_CHARACTERS = 120_000
+"""Bounds the time and memory of one call to the engine, which cannot be interrupted."""
 UNSCORABLE: Final = "unscorable", "the model fails on this comment and not on others"
 """The cause and detail of a refusal where `assess` gives None."""
 _PROBE = ["記事を読みました。 Thank you for the article."], ["見回り\nA probe."]
@@ -54,6 +58,17 @@ async def probe(scorer: Scorer) -> None:
         await scorer.score(*_PROBE)
     except ScoringFailed as error:
         raise Outage(f"the model fails on a known-good comment: {error}") from error
+
+
+def portions(texts: Sequence[str], limit: int = MAX_CHARACTERS) -> Iterator[slice]:
+    """The calls to make for a batch: one, unless it is unusually large."""
+    start = characters = 0
+    for index, text in enumerate(texts):
+        if index > start and (index - start == MAX_ROWS or characters + len(text) > limit):
+            yield slice(start, index)
+            start, characters = index, 0
+        characters += len(text)
+    yield slice(start, len(texts))
 
 
 def assessments(scores: Array, spans: Array, leads: Sequence[str], model: Model) -> list[Assessment]:

@@ -1,7 +1,7 @@
 """The engine, hosted by Triton and called over gRPC."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -11,12 +11,8 @@ from tritonclient.utils import InferenceServerException
 
 from mimawari.errors import Outage
 from mimawari.events.scores import Assessment, Model
-from mimawari.scoring.scorer import ScoringFailed, assessments
+from mimawari.scoring.scorer import MAX_CHARACTERS, ScoringFailed, assessments, portions
 
-MAX_ROWS = 512
-"""`max_batch_size` of every model in the repository."""
-_MAX_CHARACTERS = 200_000
-"""Bounds the work in one request, so that a deadline means the same for short comments and long ones."""
 _ATTEMPTS = 3
 _ANSWERED = ("StatusCode.INTERNAL", "StatusCode.INVALID_ARGUMENT", "StatusCode.UNKNOWN")
 _CHANNEL = [
@@ -34,25 +30,25 @@ class TritonScorer:
     def __init__(self, address: str, deadline: float, in_flight: int) -> None:
         self._client = InferenceServerClient(address, channel_args=_CHANNEL)
         self._address, self._deadline, self._slots = address, deadline, asyncio.Semaphore(in_flight)
-        self._characters = _MAX_CHARACTERS
+        self._characters = MAX_CHARACTERS
 
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
         assessed = []
-        for rows in _requests(texts, self._characters):
-            result = await self._infer([_strings("TEXT", texts[rows]), _strings("LEAD", leads[rows])])
+        for rows in portions(texts, self._characters):
+            result = await self._infer(texts[rows], leads[rows])
             scores, spans, models = (result.as_numpy(name) for name in ("SCORES", "SPANS", "MODEL"))
             if scores is None or spans is None or models is None or not models.size:
                 raise ScoringFailed("an output is missing")
             model = msgspec.json.decode(models.flat[0], type=Model)
             assessed += assessments(scores, spans, leads[rows], model)
-        self._characters = min(_MAX_CHARACTERS, self._characters + _MAX_CHARACTERS // 100)
+        self._characters = min(MAX_CHARACTERS, self._characters + MAX_CHARACTERS // 100)
         return assessed
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def _infer(self, inputs: list[InferInput]) -> InferResult:
-        attempt = 0
+    async def _infer(self, texts: Sequence[str], leads: Sequence[str]) -> InferResult:
+        inputs, attempt = [_strings("TEXT", texts), _strings("LEAD", leads)], 0
         while True:
             attempt += 1
             try:
@@ -63,21 +59,10 @@ class TritonScorer:
                     raise ScoringFailed(error.message()) from None
                 # After a late answer, ask for less, and not at once: an overloaded server must still make progress.
                 if late := error.status() == "StatusCode.DEADLINE_EXCEEDED":
-                    self._characters //= 2
+                    self._characters = min(self._characters, sum(map(len, texts))) // 2
                 if late or attempt == _ATTEMPTS:
                     raise Outage(f"Triton at {self._address}: {error.message()}") from None
             await asyncio.sleep(0.1 * attempt)
-
-
-def _requests(texts: Sequence[str], limit: int) -> Iterator[slice]:
-    """One request, unless the batch is unusually large or Triton has been late."""
-    start = characters = 0
-    for index, text in enumerate(texts):
-        if index > start and (index - start == MAX_ROWS or characters + len(text) > limit):
-            yield slice(start, index)
-            start, characters = index, 0
-        characters += len(text)
-    yield slice(start, len(texts))
 
 
 def _strings(name: str, values: Sequence[str]) -> InferInput:

@@ -18,16 +18,19 @@ from mimawari.store import bulk, dead_letters, outbox, tables
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 
+Work = Scored | Delete | Report | Appeal | DeadLetter
+"""A `DeadLetter` by itself is an event that could not be used, and is not a comment that can be identified."""
+
 
 class Returned(msgspec.Struct, frozen=True):
     """An event that was a dead letter, and is on its topic again."""
 
     letter_id: str
-    entry: Scored | DeadLetter
+    entry: Work | None
+    """None for an article, which is stored apart."""
 
 
-Entry = Scored | Delete | Report | Appeal | DeadLetter | Returned
-"""A `DeadLetter` by itself is an event that could not be used, and is not a comment that can be identified."""
+Entry = Work | Returned
 
 
 class Outcome(NamedTuple):
@@ -39,27 +42,27 @@ class Outcome(NamedTuple):
 
 async def apply(database: Database, entries: Sequence[Entry], policies: Policies) -> Outcome:
     """Decide and store the entries, in order, all or none. What they publish is in the outbox on return."""
-    keys = [_key(entry) for entry in entries]
+    events = [entry.entry if isinstance(entry, Returned) else entry for entry in entries]
+    keys = [_key(event) if event else None for event in events]
 
     async def work(connection: AsyncConnection) -> Outcome:
         docket = await Docket.lock(connection, {key for key in keys if key})
         due = await dead_letters.take_back(connection, [e.letter_id for e in entries if isinstance(e, Returned)])
         asked: list[Report | Appeal] = []
         failed: list[tuple[DeadLetter, Key | None]] = []
-        for entry, key in zip(entries, keys, strict=True):
-            if isinstance(entry, Returned):
-                again, entry = entry.letter_id in due, entry.entry
-                entry = replace(entry, again=again) if isinstance(entry, Scored) else entry
+        for outer, entry, key in zip(entries, events, keys, strict=True):
             if isinstance(entry, Scored):
+                if isinstance(outer, Returned) and outer.letter_id in due:
+                    entry = replace(entry, again=True)
                 decided = _take(docket, entry, policies.of(entry.comment.site))
                 # A comment that was scored once is no dead letter when a replay meets a worse model.
-                if entry.letter and (decided or entry.again or entry.letter.cause != "unscorable"):
+                if entry.letter and (decided or entry.again or entry.refusal):
                     failed.append((entry.letter, key))
             elif isinstance(entry, Delete):
                 docket.cases[entry.key].delete()
             elif isinstance(entry, DeadLetter):
                 failed.append((entry, key))
-            else:
+            elif entry:
                 asked.append(entry)
         await _ask(connection, docket, asked)
         await docket.write()
@@ -67,7 +70,7 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
         return Outcome(docket.decisions, await dead_letters.file(connection, letters, due))
 
     outcome = await database.transact(work) if entries else Outcome([], [])
-    if any(isinstance(entry, Delete) for entry in entries):
+    if any(isinstance(event, Delete) for event in events):
         await database.scrub()
     return outcome
 
@@ -99,25 +102,23 @@ async def awaiting(database: Database, limit: int, since: datetime | None = None
     return [Case(*row).comment() for row in rows]
 
 
-async def resend(database: Database, keys: Collection[Key]) -> None:
-    """Publish again whatever has been decided about these comments."""
+async def resend(database: Database, keys: Collection[Key]) -> set[Key]:
+    """Publish again whatever has been decided about these comments, and say which had anything."""
     history = tables.decisions
 
-    async def work(connection: AsyncConnection) -> None:
+    async def work(connection: AsyncConnection) -> set[Key]:
         query = select(history.c.site, history.c.comment_id, history.c.body)
         rows = await connection.execute(bulk.keyed(connection.dialect.name, query, history, keys))
-        await outbox.post(
-            connection, "decisions", [(message_key((site, name)), body.encode()) for site, name, body in rows]
-        )
+        bodies = [((site, comment_id), body) for site, comment_id, body in rows]
+        await outbox.post(connection, "decisions", [(message_key(key), body.encode()) for key, body in bodies])
+        return {key for key, _ in bodies}
 
-    await database.transact(work)
+    return await database.transact(work)
 
 
-def _key(entry: Entry) -> Key | None:
+def _key(entry: Work) -> Key | None:
     if isinstance(entry, Scored):
         return entry.comment.key
-    if isinstance(entry, Returned):
-        return _key(entry.entry)
     if isinstance(entry, DeadLetter):
         return (entry.site, entry.comment_id) if entry.site and entry.comment_id else None
     return entry.key

@@ -40,7 +40,9 @@ async def claim(database: Database) -> list[Parcel]:
     now = datetime.now(UTC)
     free = select(outbox.c.id).where(or_(outbox.c.claimed_until.is_(None), outbox.c.claimed_until < now))
     free = free.order_by(outbox.c.id).limit(ROWS_A_CLAIM).with_for_update(skip_locked=True)
-    leasing = update(outbox).where(outbox.c.id.in_(free)).values(claimed_until=now + LEASE)
+    # Materialised, or PostgreSQL may run it again for each row and so claim them all.
+    chosen = select(free.cte("free", nesting=True).prefix_with("MATERIALIZED", dialect="postgresql").c.id)
+    leasing = update(outbox).where(outbox.c.id.in_(chosen)).values(claimed_until=now + LEASE)
     rows = await database.transact(
         lambda connection: connection.execute(leasing.returning(outbox.c.id, outbox.c.topic, outbox.c.messages))
     )

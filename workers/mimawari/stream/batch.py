@@ -13,7 +13,7 @@ from mimawari.events.outbound import DeadLetter
 from mimawari.events.scores import Assessment
 from mimawari.policy.case import Scored
 from mimawari.scoring.scorer import UNSCORABLE
-from mimawari.store.comments import Entry, Returned
+from mimawari.store.comments import Entry, Returned, Work
 from mimawari.stream.topics import REPLAYED
 
 
@@ -31,7 +31,7 @@ class Batch:
         entries: list[Entry] = []
         remaining = iter(assessments)
         for record, event in zip(self._records, self._events, strict=True):
-            entry: Scored | DeadLetter
+            entry: Work | None
             if isinstance(event, Comment):
                 assessment = next(remaining)
                 entry = Scored(event, assessment, None if assessment else self._letter(record, _unscorable(event)))
@@ -40,10 +40,11 @@ class Batch:
                 if event.comment:
                     entry = Scored(event.comment, None, entry, names_revision=event.names_revision)
             else:
-                if not isinstance(event, Article):
-                    entries.append(event)
-                continue
-            entries.append(Returned(_letter_id(record.value or b""), entry) if REPLAYED in record.headers else entry)
+                entry = None if isinstance(event, Article) else event
+            if REPLAYED in record.headers:
+                entries.append(Returned(_letter_id(record.value or b""), entry))
+            elif entry:
+                entries.append(entry)
         return entries
 
     def _letter(self, record: ConsumerRecord, refusal: Refusal) -> DeadLetter:

@@ -6,8 +6,9 @@ from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import IllegalStateError, KafkaError
 
+from mimawari.errors import Outage
 from mimawari.settings import Settings
 from mimawari.stream import metrics
 from mimawari.stream.topics import INBOUND, brokers, stop_client
@@ -89,8 +90,17 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         while True:
             await asyncio.sleep(_COMMIT_EVERY)
             await self.commit()
-            highs = ((self._consumer.highwater(each), end) for each, end in self._owned(self._fetched).items())
-            metrics.LAG.set(sum(max(0, (high or 0) - end) for high, end in highs))
+
+    async def measure_lag(self) -> None:
+        """By asking the brokers, since a paused worker fetches nothing that would tell it."""
+        try:
+            async with asyncio.timeout(5):
+                ends = await self._consumer.end_offsets(self._consumer.assignment())
+                metrics.LAG.set(sum([max(0, end - await self._consumer.position(p)) for p, end in ends.items()]))
+        except IllegalStateError:
+            pass  # A rebalance took a partition away meanwhile.
+        except TimeoutError:
+            raise Outage("Kafka does not answer") from None
 
     async def commit(self) -> None:
         """A commit that fails loses nothing, and is tried again with the next."""

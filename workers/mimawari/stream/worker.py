@@ -27,6 +27,7 @@ from mimawari.stream.topics import Publisher, create_topics
 
 log = structlog.get_logger()
 
+_LAG_EVERY = 2.0
 _SWEEP_EVERY = 1.0
 _FULL_SWEEP_EVERY = 60
 """In sweeps. Those between look only under recent articles, which stays cheap however many comments wait."""
@@ -74,7 +75,8 @@ class Worker:
             tasks.create_task(self._relay.run())
             fetching = tasks.create_task(self._fetch(tasks))
             sweeping = tasks.create_task(self._sweep())
-            lasting = [tasks.create_task(self._store()), tasks.create_task(self._intake.keep_committing())]
+            chores = self._store(), self._intake.keep_committing(), self._watch_kafka()
+            lasting = [tasks.create_task(chore) for chore in chores]
             await stop.wait()
             # Whatever the fetch holds when it is cancelled is not stored, so not committed, so read again.
             fetching.cancel()
@@ -116,6 +118,12 @@ class Worker:
             while self._intake.leads() and (waiting := await self._patiently("sweep", find)):
                 await self._decide(list(map(swept, waiting, await self._score(waiting))))
             await asyncio.sleep(_SWEEP_EVERY)
+
+    async def _watch_kafka(self) -> None:
+        """A fetch from a dead broker looks like a quiet topic, so this is what notices."""
+        while True:
+            await self._patiently("reach_kafka", self._intake.measure_lag)
+            await asyncio.sleep(_LAG_EVERY)
 
     async def _score(self, some: Sequence[Comment]) -> Sequence[Assessment | None]:
         leads = await self._patiently("leads", partial(articles.leads, self._database, article_keys(some)))
