@@ -47,7 +47,8 @@ def choose_thresholds(engine: Engine, dev: Corpus) -> dict[ScoreName, Threshold]
     sets = held_out.toxicity_sets(dev).values()
     scored = [(held_out.toxicity_scores(engine, some)[:, 0], held_out.levels(some)) for some in sets]
     review = max(_exceeded_by(scores[levels == 0], REVIEWED_SHARE) for scores, levels in scored)
-    hide = hide_threshold(scored, review)
+    # A dev set holds only dozens of hidden comments, so the calibrated score must vouch for each as well.
+    hide = hide_threshold(scored, max(review, HIDE_PRECISION))
     pairs = [pair for pair in held_out.relevance_pairs(dev.threads()) if not pair.off_topic]
     return {
         **dict.fromkeys(TOXICITY_HEADS, Threshold(review, hide)),

@@ -1,5 +1,6 @@
 """The `moderate` stage: comments and their articles to scores and evidence, through the other three."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -22,6 +23,7 @@ MAX_SPANS = 8
 _CACHED_ARTICLES = 4096
 _MARKED = -0.5
 """The token logit from which a token is evidence."""
+_NO_WORD = re.compile("[ぁ-ゖa-z、。,.!?]")
 
 
 class Engine:
@@ -115,8 +117,9 @@ def _strongest_runs(text: str, tokens: list[tuple[Span, float]]) -> list[Span]:
         start = end - len(text[start:end].lstrip())
         if start == end:
             continue
-        if runs and not text[runs[-1][1] : start].strip():
+        if runs and start - runs[-1][1] <= 1:
             start, previous_end, previous_mark = runs.pop()
             end, mark = max(end, previous_end), max(mark, previous_mark)
         runs.append((start, end, mark))
+    runs = [run for run in runs if not _NO_WORD.fullmatch(text, run[0], run[1])]
     return sorted((start, end) for start, end, _ in sorted(runs, key=lambda run: -run[2])[:MAX_SPANS])
