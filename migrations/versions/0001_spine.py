@@ -37,22 +37,11 @@ def upgrade() -> None:
         {"article_id": _ID, "parent_id": _ID, "author_id": _ID, "created_at": _MOMENT}
         | dict.fromkeys(["source", "unscored_floor", "flag", "text"], sa.Text),
     )
-    _create(
-        "earlier_texts",
-        comment | {"revision": sa.BigInteger, "digest": sa.LargeBinary},
-        {"text": sa.Text},
-        {},
-    )
+    _create("earlier_texts", comment | {"revision": sa.BigInteger, "digest": sa.LargeBinary}, {"text": sa.Text}, {})
     _create(
         "decisions",
         comment | {"seq": sa.Integer},
-        {
-            "revision": sa.BigInteger,
-            "action": sa.Text,
-            "source": sa.Text,
-            "decided_at": _MOMENT,
-            "body": sa.Text,
-        },
+        {"revision": sa.BigInteger, "action": sa.Text, "source": sa.Text, "decided_at": _MOMENT, "body": sa.Text},
         {"reviewer": sa.Text},
     )
     _create(

@@ -34,9 +34,7 @@ def worker(
     uvloop.run(serve())
 
 
-def triton(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, on loopback.")] = 8001,
-) -> None:
+def triton(port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, on loopback.")] = 8001) -> None:
     """Serve the configured model on a local Triton, for the workers on this machine."""
     from mimawari.local.triton import RUNS_HERE, Triton
     from mimawari.scoring.build import serving_bundle
@@ -46,16 +44,9 @@ def triton(
         raise MimawariError("Triton runs only on Linux. Leave `triton` unset, and workers score by themselves.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     bundle = serving_bundle(load_settings().model)
-    with (
-        suppress(KeyboardInterrupt),
-        TemporaryDirectory() as folder,
-        Triton(Path(folder), bundle, port) as server,
-    ):
+    with suppress(KeyboardInterrupt), TemporaryDirectory() as folder, Triton(Path(folder), bundle, port) as server:
         server.wait()
-        print(
-            f"Serving {bundle.version} at {server.address}; metrics on port {server.metrics_port}.",
-            file=sys.stderr,
-        )
+        print(f"Serving {bundle.version} at {server.address}; metrics on port {server.metrics_port}.", file=sys.stderr)
         while True:
             time.sleep(1)
             server.check()

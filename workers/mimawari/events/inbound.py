@@ -11,10 +11,7 @@ MAX_ID = 200
 MAX_REVISION = 2**53
 LEAD = 1000
 
-Id = Annotated[
-    str,
-    Meta(min_length=1, max_length=MAX_ID, extra_json_schema={"x-also": "integer"}),
-]
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID, extra_json_schema={"x-also": "integer"})]
 Revision = Annotated[int, Meta(ge=0, le=MAX_REVISION, description="An edit has a higher revision.")]
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Time = Annotated[

@@ -61,8 +61,7 @@ class DeadLetter(Struct, frozen=True):
     comment_id: str | None
     received_at: datetime
     original: Annotated[
-        bytes | None,
-        Meta(description="The event's bytes. Null once erased, and on the topic if over 500,000 bytes."),
+        bytes | None, Meta(description="The event's bytes. Null once erased, and on the topic if over 500,000 bytes.")
     ]
 
 

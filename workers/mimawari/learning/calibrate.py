@@ -80,8 +80,6 @@ def _logistic(features: Array, labels: Array) -> Array:
     known = ~np.isnan(labels)
     features, labels = features[known], labels[known]
     fitted = LogisticRegression(C=3, max_iter=1000).fit(
-        np.concatenate([features, features]),
-        np.repeat([1, 0], len(labels)),
-        np.concatenate([labels, 1 - labels]),
+        np.concatenate([features, features]), np.repeat([1, 0], len(labels)), np.concatenate([labels, 1 - labels])
     )
     return np.append(fitted.coef_[0], fitted.intercept_).astype(np.float32)

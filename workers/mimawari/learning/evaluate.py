@@ -54,10 +54,7 @@ def evaluate(bundle: Bundle, train: Corpus, held: Corpus) -> Iterator[Figures]:
         yield (
             {"set": name, "rows": int(rows.sum())}
             | _ranking(scores[rows], 2 * off_topic[rows])
-            | {
-                "off topic flagged": _share(flagged[off_topic[rows]]),
-                "fine flagged": _share(flagged[~off_topic[rows]]),
-            }
+            | {"off topic flagged": _share(flagged[off_topic[rows]]), "fine flagged": _share(flagged[~off_topic[rows]])}
         )
 
 

@@ -47,10 +47,7 @@ class Kafka(Service):
         jars = cached(f"kafka-{sha256(_JARS.read_bytes()).hexdigest()[:8]}", _fetch_jars)
         java = [*_JAVA, "-cp", f"{jars}/*"]
         cluster = base64.urlsafe_b64encode(b"m" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-        run(
-            "format Kafka's storage",
-            [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties],
-        )
+        run("format Kafka's storage", [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties])
         super().__init__("kafka", folder, [*java, "kafka.Kafka", properties])
 
     def start(self) -> None:

@@ -79,9 +79,6 @@ def _install(home: Path) -> None:
     with step("Fetching NVIDIA Triton"):
         uv = [find_uv_bin(), "--no-config"]
         run("make Triton's environment", [*uv, "venv", "--python", python, home / "env"])
-        run(
-            "install Triton",
-            [*uv, "pip", "install", "--python", home / "env", "--no-deps", "-r", _REQUIREMENTS],
-        )
+        run("install Triton", [*uv, "pip", "install", "--python", home / "env", "--no-deps", "-r", _REQUIREMENTS])
     server = _server(home)
     shutil.copy(server / "python_backend_stubs" / version / "triton_python_backend_stub", server / "backends/python")

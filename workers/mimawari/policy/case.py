@@ -19,7 +19,6 @@ from mimawari.policy.site import Policy
 
 Queue = Literal["appeal", "hidden", "review", "reported", "audit"]
 _ACTION_OF: dict[str | None, Action] = {"hidden": "hide", "review": "review"}
-_MARK_BYTES = 8
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -111,7 +110,7 @@ class Case(Struct, gc=False):
         if self.deleted or comment.revision < self.revision:
             return None
         marks = _marks(scored)
-        known = any(map(self._has_seen, marks)) if self.seen else False
+        known = any(mark in self.seen for mark in marks)
         if not known:
             self.seen += b"".join(marks)
         elif not scored.again:
@@ -194,9 +193,6 @@ class Case(Struct, gc=False):
             self.flag = "audit" if "exempt" not in decision.reasons and in_audit_sample(self.key, policy) else None
         return decision
 
-    def _has_seen(self, mark: bytes) -> bool:
-        return any(self.seen.startswith(mark, at) for at in range(0, len(self.seen), _MARK_BYTES))
-
 
 def _marks(scored: Scored) -> list[bytes]:
     """Digests of the content and of the event id. A refused event has its own, so that it can be sent again mended."""
@@ -205,4 +201,4 @@ def _marks(scored: Scored) -> list[bytes]:
     names = [f"{comment.revision}:{comment.text}"]
     if comment.event_id:
         names.append(f"id:{comment.event_id}")
-    return [blake2b(name.encode(), digest_size=_MARK_BYTES, salt=salt).digest() for name in names]
+    return [blake2b(name.encode(), digest_size=8, salt=salt).digest() for name in names]

@@ -69,12 +69,7 @@ def encoder_graph(config: dict[str, Any], layers: int, weight: Callable[[str], A
     for layer in (f"encoder.layer.{number}" for number in range(layers)):
         heads = graph.linears(hidden, *(f"{layer}.attention.self.{part}" for part in ("query", "key", "value")))
         context = graph.op(
-            "MultiHeadAttention",
-            *heads,
-            "",
-            attended,
-            num_heads=config["num_attention_heads"],
-            domain=_RUNTIME,
+            "MultiHeadAttention", *heads, "", attended, num_heads=config["num_attention_heads"], domain=_RUNTIME
         )
         (mixed,) = graph.linears(context, f"{layer}.attention.output.dense")
         hidden = graph.norm(graph.op("Add", mixed, hidden), f"{layer}.attention.output")

@@ -47,10 +47,7 @@ async def assess(scorer: Scorer, texts: Sequence[str], leads: Sequence[str]) -> 
     if len(texts) == 1:
         return [None]
     half = len(texts) // 2
-    return [
-        *await assess(scorer, texts[:half], leads[:half]),
-        *await assess(scorer, texts[half:], leads[half:]),
-    ]
+    return [*await assess(scorer, texts[:half], leads[:half]), *await assess(scorer, texts[half:], leads[half:])]
 
 
 async def probe(scorer: Scorer) -> None:

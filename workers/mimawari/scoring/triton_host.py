@@ -84,10 +84,7 @@ class Moderate(_Hosted):
             for start in range(0, len(arrays[0]), self.max_rows):
                 tensors = _tensors(inputs, [array[start : start + self.max_rows] for array in arrays])
                 response = triton.InferenceRequest(
-                    model_name=name,
-                    model_version=self.version,
-                    inputs=tensors,
-                    requested_output_names=outputs,
+                    model_name=name, model_version=self.version, inputs=tensors, requested_output_names=outputs
                 ).exec()
                 if response.has_error():
                     raise triton.TritonModelException(f"{name}: {response.error().message()}")

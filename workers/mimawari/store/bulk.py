@@ -45,11 +45,7 @@ def insertion(connection: AsyncConnection, table: Table) -> postgresql.Insert | 
 
 
 async def upsert(
-    connection: AsyncConnection,
-    table: Table,
-    rows: Rows,
-    update: Sequence[str] = (),
-    if_above: str | None = None,
+    connection: AsyncConnection, table: Table, rows: Rows, update: Sequence[str] = (), if_above: str | None = None
 ) -> None:
     """Insert rows. Where the key exists, set only the `update` columns, and only if column `if_above` rises."""
     if not rows:

@@ -81,16 +81,7 @@ class Docket:
         for each in self.decisions:
             body, key = msgspec.json.encode(each), each.key
             rows.append(
-                (
-                    *key,
-                    each.seq,
-                    each.revision,
-                    each.action,
-                    each.source,
-                    reviewer,
-                    each.decided_at,
-                    body.decode(),
-                )
+                (*key, each.seq, each.revision, each.action, each.source, reviewer, each.decided_at, body.decode())
             )
             messages.append((message_key(key), body))
         await bulk.append(self._connection, tables.decisions, rows)
