@@ -132,6 +132,15 @@ def test_moderate_answers_before_its_input_ends():
     assert process.returncode == 0
 
 
+def test_moderate_stops_quietly_when_its_reader_does(tmp_path):
+    file = write(tmp_path / "events.jsonl", *(comment(number, "ok") for number in range(3000)))
+    command = [sys.executable, "-m", "mimawari", "moderate", file]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_on_a_terminal_a_comment_stays_text(tmp_path):
     file = write(tmp_path / "events.jsonl", comment(text="[bold]hi[/] \x1b]0;title\x07"))
     screen, terminal = pty.openpty()

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -38,13 +38,14 @@ def moderate(
         scorer, display, tally = (InProcessScorer(serving_bundle(model or settings.model)), Display(), Tally(rows))
 
         async def decide_all() -> None:
-            async for results in files.moderate(rows, scorer, policies):
-                display.show((result.decision, result.text) for result in results if result.decision)
-                for result in results:
-                    if result.fault:
-                        tally.fault(result.line, result.fault)
-                tally.count([result.decision for result in results if result.decision])
-                tally.show_progress()
+            async with aclosing(files.moderate(rows, scorer, policies)) as chunks:
+                async for results in chunks:
+                    display.show((result.decision, result.text) for result in results if result.decision)
+                    for result in results:
+                        if result.fault:
+                            tally.fault(result.line, result.fault)
+                    tally.count([result.decision for result in results if result.decision])
+                    tally.show_progress()
 
         # Not `asyncio.run`, which would hold back Ctrl-C while this waits on a pipe.
         asyncio.new_event_loop().run_until_complete(decide_all())

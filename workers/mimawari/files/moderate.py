@@ -3,7 +3,7 @@
 import queue
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -53,7 +53,7 @@ class _Leads:
         return str(row[0]) if row else ""
 
 
-async def moderate(rows: Iterable[Row], scorer: Scorer, policies: Policies) -> AsyncIterator[list[Result]]:
+async def moderate(rows: Iterable[Row], scorer: Scorer, policies: Policies) -> AsyncGenerator[list[Result], None]:
     """A result for each comment and each bad row, in order. Each comment is decided alone, as `seq` 1."""
     with closing(_Leads()) as known:
         for chunk in _chunks(rows):
