@@ -35,7 +35,7 @@ def moderate(
     settings = load_settings()
     policies = settings.model_copy(update={"policy": policy or settings.policy}).policies()
     with EventFile(file, encoding, site) as rows:
-        scorer, display, tally = (InProcessScorer(serving_bundle(model or settings.model)), Display(), Tally(rows))
+        scorer, display, tally = InProcessScorer(serving_bundle(model or settings.model)), Display(), Tally(rows)
 
         async def decide_all() -> None:
             async with aclosing(files.moderate(rows, scorer, policies)) as chunks:

@@ -37,8 +37,7 @@ def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
     windows = engine.windows(texts)
     inputs = engine.pair(windows, encoder(windows.ids)[0], texts, leads, list(range(len(pairs))))
     features = relevance.features(*inputs)
-    off_topic, moved = np.array([(pair.off_topic, pair.moved) for pair in pairs]).T
-    ways = [_logistic(features[rows], 1.0 * off_topic[rows]) for rows in (~moved, moved | ~off_topic)]
+    ways = [_logistic(features[rows], 1.0 * off_topic) for _, rows, off_topic in held_out.off_topic_ways(pairs)]
     return {"toxicity.calibration": np.stack(heads), "relevance.calibration": np.stack(ways)}
 
 

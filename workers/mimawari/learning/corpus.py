@@ -88,14 +88,14 @@ class Corpus:
         labels = {"neither": (0, None), "offensive": (1, None), "hate": (2, ["hate"])}
         return [example(row["text"], *labels[row["label"]], None) for row in self.rows(name)]
 
-    def threads(self, *names: str) -> list[Thread]:
+    def threads(self) -> list[Thread]:
         return [
             Thread(
                 row["lang"],
                 fold(lead(row["title"], row["body"])),
                 [Remark(fold(c["text"]), c["on_topic"], c.get("parent") is not None) for c in row["comments"]],
             )
-            for name in names or THREADS
+            for name in THREADS
             for row in self.rows(name)
         ]
 

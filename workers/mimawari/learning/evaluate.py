@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
@@ -48,13 +47,12 @@ def evaluate(bundle: Bundle, train: Corpus, held: Corpus) -> Iterator[Figures]:
 
     pairs = held_out.relevance_pairs(held.threads())
     scores = held_out.off_topic_scores(engine, pairs)
-    off_topic, moved = np.array([(pair.off_topic, pair.moved) for pair in pairs]).T
-    for name, rows in (("off topic, as labelled", ~moved), ("off topic, moved", moved | ~off_topic)):
+    for way, rows, off_topic in held_out.off_topic_ways(pairs):
         flagged = scores[rows] >= (thresholds["off_topic"].review or 2)
         yield (
-            {"set": name, "rows": int(rows.sum())}
-            | _ranking(scores[rows], 2 * off_topic[rows])
-            | {"off topic flagged": _share(flagged[off_topic[rows]]), "fine flagged": _share(flagged[~off_topic[rows]])}
+            {"set": f"off topic, {way}", "rows": len(off_topic)}
+            | _ranking(scores[rows], 2 * off_topic)
+            | {"off topic flagged": _share(flagged[off_topic]), "fine flagged": _share(flagged[~off_topic])}
         )
 
 

@@ -1,6 +1,6 @@
 """The sets that thresholds are chosen on (dev) and figures are reported on (test)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -45,6 +45,13 @@ def relevance_pairs(threads: Sequence[Thread]) -> list[Pair]:
             if others and remark.on_topic and not remark.is_reply and len(remark.text) >= 30:
                 pairs.append(Pair(remark.text, random.choice(others).lead, True, True))
     return pairs
+
+
+def off_topic_ways(pairs: Sequence[Pair]) -> Iterator[tuple[str, Array, Array]]:
+    """Each way to be off topic: its name, a mask of the pairs that test it, and which of those are off topic."""
+    off_topic, moved = np.array([(pair.off_topic, pair.moved) for pair in pairs]).T
+    for name, rows in (("as labelled", ~moved), ("moved", moved | ~off_topic)):
+        yield name, rows, off_topic[rows]
 
 
 def toxicity_scores(engine: Engine, examples: Sequence[Example]) -> Array:

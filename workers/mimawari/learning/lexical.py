@@ -18,7 +18,7 @@ def fit_toxicity(examples: Sequence[Example]) -> dict[str, Array]:
     """One logistic regression a head, over features scaled by their naive Bayes ratio."""
     segments = [segment for example in examples for segment in _segments(example)]
     owners, buckets = ngrams.hashed([segment.text for segment in segments])
-    values = ngrams.damping(owners)[owners].astype(float)
+    values = ngrams.damping(np.bincount(owners))[owners].astype(float)
     kept = np.flatnonzero(np.bincount(buckets, minlength=ngrams.BUCKETS) >= 2)
     features = csr_matrix((values, (owners, buckets)), (len(segments), ngrams.BUCKETS))[:, kept]
     labels = np.array([targets(segment) for segment in segments]).T

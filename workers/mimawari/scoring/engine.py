@@ -65,7 +65,7 @@ class Engine:
         tokens = (windows.ids != PADDING).sum(axis=1, keepdims=True, dtype=np.float32)
         comments = np.add.reduceat(vectors * tokens, windows.firsts) / np.add.reduceat(tokens, windows.firsts)
         articles, folded_leads = zip(*self._encode_articles([leads[row] for row in rows]), strict=True)
-        return (comments[rows], np.stack(articles), objects([folded[row] for row in rows]), objects(folded_leads))
+        return comments[rows], np.stack(articles), objects([folded[row] for row in rows]), objects(folded_leads)
 
     def _encode_articles(self, leads: list[str]) -> list[tuple[Array, str]]:
         """Each article's vector and folded lead. The text is the key, so an edit is encoded anew."""

@@ -51,9 +51,9 @@ def hashed(texts: Sequence[str]) -> tuple[Array, Array]:
     return distinct >> BITS, distinct & (BUCKETS - 1)
 
 
-def damping(owners: Array) -> Array:
+def damping(counts: Array) -> Array:
     """The value of each of a text's n-grams. It falls slowly with their number: one bad word counts in a long text."""
-    values: Array = np.bincount(owners).astype(np.float32) ** -0.25
+    values: Array = counts.astype(np.float32) ** -0.25
     return values
 
 
@@ -94,5 +94,5 @@ class Wording:
         owners, buckets = hashed(texts)
         counts, weights = np.bincount(owners), self._weights
         sums = np.add.reduceat(weights["table"][buckets].astype(np.float32), np.cumsum(counts) - counts)
-        logits: Array = sums * damping(owners)[:, None] * weights["scale"] + weights["bias"]
+        logits: Array = sums * damping(counts)[:, None] * weights["scale"] + weights["bias"]
         return logits

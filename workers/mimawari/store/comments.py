@@ -43,30 +43,33 @@ class Outcome(NamedTuple):
 async def apply(database: Database, entries: Sequence[Entry], policies: Policies) -> Outcome:
     """Decide and store the entries, in order, all or none. What they publish is in the outbox on return."""
     events = [entry.entry if isinstance(entry, Returned) else entry for entry in entries]
-    keys = [_key(event) if event else None for event in events]
+    keys = {key for event in events if event and (key := _key(event))}
 
     async def work(connection: AsyncConnection) -> Outcome:
-        docket = await Docket.lock(connection, {key for key in keys if key})
+        docket = await Docket.lock(connection, keys)
         due = await dead_letters.take_back(connection, [e.letter_id for e in entries if isinstance(e, Returned)])
         asked: list[Report | Appeal] = []
-        failed: list[tuple[DeadLetter, Key | None]] = []
-        for outer, entry, key in zip(entries, events, keys, strict=True):
+        failed: list[DeadLetter] = []
+        for outer, entry in zip(entries, events, strict=True):
             if isinstance(entry, Scored):
                 if isinstance(outer, Returned) and outer.letter_id in due:
                     entry = replace(entry, again=True)
                 decided = _take(docket, entry, policies.of(entry.comment.site))
                 # A comment that was scored once is no dead letter when a replay meets a worse model.
                 if entry.letter and (decided or entry.again or entry.refusal):
-                    failed.append((entry.letter, key))
+                    failed.append(entry.letter)
             elif isinstance(entry, Delete):
                 docket.cases[entry.key].delete()
             elif isinstance(entry, DeadLetter):
-                failed.append((entry, key))
+                failed.append(entry)
             elif entry:
                 asked.append(entry)
         await _ask(connection, docket, asked)
         await docket.write()
-        letters = [replace(each, original=None) if key and docket.cases[key].deleted else each for each, key in failed]
+        letters = [
+            replace(each, original=None) if (key := _key(each)) and docket.cases[key].deleted else each
+            for each in failed
+        ]
         return Outcome(docket.decisions, await dead_letters.file(connection, letters, due))
 
     outcome = await database.transact(work) if entries else Outcome([], [])
