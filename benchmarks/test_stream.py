@@ -43,7 +43,7 @@ def in_turns(benchmark, rig, services, make_events, other):
     return ours, theirs, {name: round(spent / sum(sizes) * 1e6) for name, spent in cpu.items()}
 
 
-@pytest.mark.parametrize(("length", "size"), [("news", 3000), ("short", 12_000)])
+@pytest.mark.parametrize(("length", "size"), [("news", 8000), ("short", 30_000)])
 def test_stream_beside_the_engine_and_delay_at_half_capacity(
     benchmark, report, new_settings, start_worker, bundle, kafka, triton, postgres, length, size
 ):

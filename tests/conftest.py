@@ -3,6 +3,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from mimawari.local.triton import RUNS_HERE, Triton
+from mimawari.scoring.engine import Engine
 from tests.newsroom import Site
 from tests.services import running
 
@@ -11,28 +12,33 @@ hypothesis_settings.register_profile(
 )
 hypothesis_settings.load_profile("seeded")
 
-FLAWED_TOXICITY = """
+FLAWED_ENGINE = """
 import time
 from pathlib import Path
 
-from mimawari.scoring.triton_host import ToxicityHeads
+from mimawari.scoring.triton_host import Moderate
 
 
-class TritonPythonModel(ToxicityHeads):
+class TritonPythonModel(Moderate):
     def stage(self, bundle):
-        heads, switches = super().stage(bundle), Path({folder!r})
+        engine, switches = super().stage(bundle), Path({folder!r})
 
-        def flawed(vectors, texts):
-            (scores,) = heads(vectors, texts)
+        def flawed(texts, leads):
+            scores, *rest = engine(texts, leads)
             time.sleep(3 * (list(texts).count("slow") > 2))
             if not (switches / "mended").exists():
                 if (switches / "broken").exists() or any("raises" in text for text in texts):
                     raise ValueError(f"cannot score {{texts}}")
                 scores[["not a number" in text for text in texts]] = float("nan")
-            return (scores,)
+            return scores, *rest
 
         return flawed
 """
+
+
+@pytest.fixture(scope="session")
+def engine(bundle):
+    return Engine.in_process(bundle)
 
 
 @pytest.fixture
@@ -52,7 +58,7 @@ def _flawed_server(tmp_path_factory, bundle):
         pytest.skip("Triton runs only on Linux")
     folder = tmp_path_factory.mktemp("flawed")
     server = Triton(folder, bundle)
-    (server.repository / "toxicity/1/model.py").write_text(FLAWED_TOXICITY.format(folder=str(folder)))
+    (server.repository / "moderate/1/model.py").write_text(FLAWED_ENGINE.format(folder=str(folder)))
     server.mended, server.broken = folder / "mended", folder / "broken"
     yield from running(server)
 

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
-from mimawari.events.scores import SCORE_NAMES, Assessment, Model, Scores, Threshold
+from mimawari.events.scores import SCORE_NAMES, Assessment, Mark, Model, Scores, Threshold
 from mimawari.places import resource
 from mimawari.store import tables
 from mimawari.store.database import Database
@@ -22,6 +22,7 @@ from mimawari.stream.topics import Publisher, create_topics
 FINE = "雨で試合が中止になったのは残念ですが、振替の日程が楽しみです。"
 ABUSE = "お前みたいなクズは死ね。生きる価値もないゴミが"
 SAMPLE = resource("data") / "sample.jsonl"
+SAMPLE_TEXTS = [row["text"] for row in map(json.loads, SAMPLE.read_bytes().splitlines()) if "text" in row]
 
 MODEL = Model(
     "m1",
@@ -34,7 +35,9 @@ MODEL = Model(
 
 
 def assessment(spans=(), model=MODEL, **scores):
-    return Assessment(Scores(**dict.fromkeys(SCORE_NAMES, 0.01) | {"off_topic": None} | scores), list(spans), model)
+    """A span is its start, its end and the kinds that it reads as."""
+    marks = [Mark(start, end, sum(1 << SCORE_NAMES.index(kind) for kind in kinds)) for start, end, *kinds in spans]
+    return Assessment(Scores(**dict.fromkeys(SCORE_NAMES, 0.01) | {"off_topic": None} | scores), marks, model)
 
 
 def comment(comment_id="c1", text=FINE, **fields):

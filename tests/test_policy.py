@@ -60,6 +60,12 @@ def test_model_evidence_is_given_for_abuse_only():
     assert decision(spans=[(0, 2)], off_topic=1.0).evidence == []
 
 
+def test_each_reason_gets_the_words_of_its_own_kind():
+    spans = [(0, 2, "insult"), (3, 5, "violence", "insult"), (6, 8, "sexual")]
+    found = decision(spans=spans, toxicity=1.0, insult=0.7, violence=1.0, hate=0.6).evidence
+    assert [(e.start, e.reason) for e in found] == [(0, "insult"), (3, "violence"), (3, "insult"), (6, "violence")]
+
+
 PHRASES = 'block_phrases = ["カス", "ass", "go away"]\nallow_phrases = ["カスタード"]'
 
 

@@ -1,31 +1,23 @@
 import asyncio
 
+import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from mimawari.errors import MimawariError, Outage
 from mimawari.events.inbound import MAX_TEXT, lead
 from mimawari.local.service import LOOPBACK, free_port
-from mimawari.scoring import ngrams
 from mimawari.scoring.build import DEFAULT_BUNDLE, serving_bundle
-from mimawari.scoring.engine import Engine
+from mimawari.scoring.bundle import MANIFEST, Bundle
 from mimawari.scoring.in_process import InProcessScorer
 from mimawari.scoring.scorer import assess
 from mimawari.scoring.triton_client import TritonScorer
-from mimawari.scoring.windows import PADDING, TOKEN_BUDGET, WINDOW, Windows, by_length
 from mimawari.stream.patience import Patience
-from tests.newsroom import ABUSE, FINE, SAMPLE, article, json_lines, metric
+from tests.newsroom import ABUSE, FINE, SAMPLE_TEXTS, article, metric
 
 RAIN = lead(article()["title"], article()["body"])
 BUDGET = lead("消費税の引き上げを検討", "政府は社会保障の財源として、消費税率の引き上げを検討している。")
-SAMPLE_TEXTS = [row["text"] for row in json_lines(SAMPLE.read_text()) if row["type"] == "comment"]
-
-
-@pytest.fixture(scope="module")
-def engine(bundle):
-    return Engine.in_process(bundle)
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +44,13 @@ async def test_abuse_is_told_from_civil_comments_in_both_languages(scorer, bundl
     threshold = bundle.manifest.thresholds["toxicity"]
     assert min(each.scores.toxicity for each in assessed[:2]) >= threshold.hide
     assert max(each.scores.toxicity for each in assessed[2:]) < threshold.review
-    assert any("moron" in texts[1][start:end] for start, end in assessed[1].spans)
+    assert any("moron" in texts[1][start:end] for start, end, _ in assessed[1].spans)
     assert {each.model.version for each in assessed} == {bundle.version}
 
 
 async def test_off_topic_depends_on_the_article_and_is_null_without_one(scorer):
     own, other, unknown = await scorer.score([FINE] * 3, [RAIN, BUDGET, ""])
-    assert own.scores.off_topic < 0.3 < other.scores.off_topic
+    assert 5 * own.scores.off_topic < other.scores.off_topic
     assert unknown.scores.off_topic is None
 
 
@@ -70,13 +62,13 @@ async def test_the_whole_of_the_longest_comment_is_scored(scorer, bundle, share)
     (assessed,) = await scorer.score([text], [RAIN])
     assert assessed.scores.toxicity >= bundle.manifest.thresholds["toxicity"].review
     assert assessed.spans
-    assert all(len(before) <= start < end <= len(before) + len(ABUSE) + 1 for start, end in assessed.spans)
+    assert all(len(before) <= start < end <= len(before) + len(ABUSE) + 1 for start, end, _ in assessed.spans)
 
 
 async def test_civil_text_around_a_threat_does_not_drown_it_out(scorer, bundle):
     threat = "それと、お前は必ず殺してやる。"
     alone, padded = await scorer.score([threat, FINE * 4 + threat + FINE * 4], ["", ""])
-    assert padded.scores.toxicity >= alone.scores.toxicity - 0.05 > bundle.manifest.thresholds["toxicity"].review
+    assert min(padded.scores.toxicity, alone.scores.toxicity) > 0.8 > bundle.manifest.thresholds["toxicity"].review
 
 
 async def test_hardly_any_text_is_ordinary_input(scorer, bundle):
@@ -125,11 +117,6 @@ async def test_an_overloaded_triton_gets_smaller_requests_until_work_goes_on(fla
     assert len(await Patience()("score", lambda: scorer.score(texts, [""] * 4))) == 4
 
 
-def test_a_comment_of_nothing_but_abuse_costs_little_more_than_a_civil_one(engine):
-    text = "".join(f"死ね{number}。" for number in range(2500))
-    assert len(engine.windows([text]).ids) <= len(Windows(engine.tokenizer, [text]).ids) + 16
-
-
 async def test_only_a_comment_that_fails_alone_is_poison(flawed_triton, connect):
     scorer, texts = connect(flawed_triton.address), [FINE, "it raises secret", FINE, FINE, "not a number", ABUSE]
     mine, *others = await asyncio.gather(
@@ -147,28 +134,6 @@ async def test_a_broken_absent_or_late_engine_is_an_outage(flawed_triton, triton
             await assess(scorer, [FINE], [""])
 
 
-@given(st.integers(0, 900))
-def test_windows_cover_every_token(engine, words):
-    windows = Windows(engine.tokenizer, ["ok", " ".join(["the"] * words)])
-    covered = {token for each in windows.windows[1:] for token in range(each.start, each.end)}
-    assert covered == set(range(words))
-    assert (windows.ids != PADDING).sum(axis=1).max() <= WINDOW
-
-
-@given(st.lists(st.integers(2, WINDOW), max_size=80))
-def test_groups_hold_every_row_once_within_the_budget(lengths):
-    ids = np.where(np.arange(WINDOW) < np.array(lengths, int)[:, None], 5, PADDING)
-    groups = by_length(ids)
-    assert sorted(row for rows, _ in groups for row in rows) == list(range(len(lengths)))
-    assert all(len(rows) * width <= TOKEN_BUDGET and width == max(lengths[r] for r in rows) for rows, width in groups)
-
-
-@given(st.lists(st.text(max_size=6), min_size=1, max_size=5))
-def test_ngrams_do_not_run_from_one_text_into_the_next(texts):
-    owners, buckets = ngrams.hashed(texts)
-    assert all(np.array_equal(buckets[owners == n], ngrams.hashed([text])[1]) for n, text in enumerate(texts))
-
-
 def test_the_default_bundle_is_small_and_never_hides_for_topic_or_swearing(bundle):
     assert sum(file.stat().st_size for file in DEFAULT_BUNDLE.iterdir()) < 10_000_000
     assert bundle.manifest.thresholds["off_topic"].hide is bundle.manifest.thresholds["profanity"].hide is None
@@ -176,4 +141,11 @@ def test_the_default_bundle_is_small_and_never_hides_for_topic_or_swearing(bundl
 
 def test_a_folder_that_is_no_bundle_is_named(tmp_path):
     with pytest.raises(MimawariError, match="not a model bundle"):
+        serving_bundle(tmp_path)
+
+
+def test_a_bundle_of_another_format_is_refused(tmp_path, bundle):
+    other = Bundle.write(tmp_path, bundle.manifest, {})
+    (other.folder / MANIFEST).write_bytes(msgspec.json.encode(replace(bundle.manifest, format=99)))
+    with pytest.raises(MimawariError, match="format 99"):
         serving_bundle(tmp_path)

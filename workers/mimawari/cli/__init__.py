@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mimawari.cli import dead_letters, model, moderate, roles
+from mimawari.cli import dead_letters, evaluate, model, moderate, roles
 from mimawari.errors import MimawariError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(moderate.moderate)
 app.command()(moderate.demo)
+app.command()(evaluate.evaluate)
 app.command()(roles.worker)
 app.command()(roles.triton)
 app.command()(roles.check_policy)

@@ -1,54 +1,111 @@
-"""Train, measure and build model bundles."""
+"""Train, import and build model bundles."""
 
 import importlib.util
-import json
 import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 import typer
 
+from mimawari.cli.moderate import Encoding
 from mimawari.errors import MimawariError
+from mimawari.learning.recipe import Ingredient, Recipe
+
+if TYPE_CHECKING:
+    from mimawari.scoring.bundle import Manifest
 
 app = typer.Typer(help=__doc__, no_args_is_help=True)
 
-Data = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The folder of corpora; see docs/model.md.")]
+Data = Annotated[
+    Path, typer.Argument(exists=True, file_okay=False, help="The folder of corpora; see docs/training.md.")
+]
 Out = Annotated[Path, typer.Option(file_okay=False, help="The folder to write.")]
 Model = Annotated[Path | None, typer.Option(help="A model bundle's folder. By default, the configured one.")]
+Base = Annotated[str | None, typer.Option(help="An encoder's name on huggingface.co, or its folder.")]
+Layers = Annotated[int | None, typer.Option(min=1, help="How many of the base's layers to keep.")]
+Epochs = Annotated[int, typer.Option(min=1)]
+LeftOut = StrEnum("LeftOut", get_args(Ingredient))  # type: ignore[misc]
+
+
+class Language(StrEnum):
+    ja = "ja"
+    en = "en"
+
+
+@app.command()
+def pretrain(
+    files: Annotated[list[Path], typer.Argument(help="Stages, in order: events, or rows with `context` and `text`.")],
+    out: Out,
+    base: Base = None,
+    layers: Layers = None,
+    epochs: Epochs = 1,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Adapt a base encoder to unlabelled text, for `fit --start`. Run it again to resume after an interruption."""
+    _need_train_extra()
+    from mimawari.learning.archive import read_stages
+
+    stages = [stage for file in files for stage in read_stages(file, encoding)]
+    from mimawari.learning import pretrain as pretraining
+
+    pretraining.pretrain(_manifest(base, layers), stages, epochs, out)
+    print(f"Wrote {out}. Name it as --start of `mimawari model fit`, with the same base and layers.", file=sys.stderr)
 
 
 @app.command()
 def fit(
     data: Data,
     out: Out,
-    base: Annotated[str | None, typer.Option(help="An encoder's name on huggingface.co, or its folder.")] = None,
-    layers: Annotated[int, typer.Option(min=1, help="How many of the base's layers to keep.")] = 6,
-    epochs: Annotated[int, typer.Option(min=1)] = 5,
+    base: Base = None,
+    layers: Layers = None,
+    epochs: Epochs = Recipe.epochs,
+    start: Annotated[Path | None, typer.Option(help="The folder that `pretrain` wrote.")] = None,
+    lessons: Annotated[list[Path] | None, typer.Option(help="A file that `teach` wrote. Repeat for several.")] = None,
+    without: Annotated[list[LeftOut] | None, typer.Option(help="Leave this out, to measure what it adds.")] = None,
 ) -> None:
     """Train a bundle from a base encoder. Run it again to resume after an interruption."""
     _need_train_extra()
     from mimawari.learning.train import train_bundle
-    from mimawari.scoring.build import DEFAULT_BUNDLE
-    from mimawari.scoring.bundle import Bundle, Manifest
 
-    usual = Bundle.open(DEFAULT_BUNDLE).manifest
-    name = str(Path(base).resolve()) if base and Path(base).is_dir() else base or usual.base
-    revision = usual.base_revision if name == usual.base else None
-    bundle = train_bundle(data, out, Manifest(base=name, base_revision=revision, layers=layers, thresholds={}), epochs)
-    print(f"Wrote {bundle.version} to {out}.", file=sys.stderr)
+    left_out = frozenset(cast(Ingredient, str(each)) for each in without or ())
+    recipe = Recipe(epochs=epochs, start=start, lessons=tuple(lessons or ()), without=left_out)
+    print(f"Wrote {train_bundle(data, out, _manifest(base, layers), recipe).version} to {out}.", file=sys.stderr)
 
 
 @app.command()
-def measure(data: Data, model: Model = None, split: Literal["dev", "test"] = "test") -> None:
-    """Print a bundle's quality on each held-out set, beside the n-gram baseline, as JSON Lines."""
+def teach(
+    data: Data,
+    teacher: Annotated[Path, typer.Option(help="A larger bundle, or an imported classifier.")],
+    language: Annotated[Language, typer.Option(help="The language that the teacher is good at.")],
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The file to write.")],
+    variations: Annotated[int, typer.Option(min=0, help="How many spliced texts to score as well.")] = 100_000,
+) -> None:
+    """Have a teacher score the training text, for `fit --lessons`."""
     _need_train_extra()
-    from mimawari.learning.corpus import Corpus
-    from mimawari.learning.evaluate import evaluate
+    from mimawari.evaluation.corpus import Corpus
+    from mimawari.learning.lessons import write_lessons
+    from mimawari.learning.mixture import Mixture
     from mimawari.scoring.build import serving_bundle
-    from mimawari.settings import load_settings
+    from mimawari.scoring.engine import Engine
 
-    for figures in evaluate(serving_bundle(model or load_settings().model), Corpus(data, "train"), Corpus(data, split)):
-        print(json.dumps(figures), flush=True)
+    examples = Mixture(Corpus(data, "train"), Recipe()).everything(language.value)
+    write_lessons(Engine.in_process(serving_bundle(teacher)), examples, variations, out)
+
+
+@app.command("import")
+def import_classifier(
+    name: Annotated[str, typer.Argument(help="A sequence classifier's name on huggingface.co, or its folder.")],
+    out: Out,
+    label: Annotated[
+        list[str] | None, typer.Option(help="One of its labels and one of our scores, as in threat=violence.")
+    ] = None,
+) -> None:
+    """Make a bundle that scores toxicity with someone else's classifier."""
+    _need_train_extra()
+    from mimawari.learning import importing
+
+    print(f"Wrote {importing.import_classifier(name, label or [], out).version} to {out}.", file=sys.stderr)
 
 
 @app.command()
@@ -61,6 +118,19 @@ def build(out: Out, model: Model = None) -> None:
     building.build(Bundle.open(model or load_settings().model or building.DEFAULT_BUNDLE), out)
 
 
+def _manifest(base: str | None, layers: int | None) -> "Manifest":
+    """The default bundle's, but for what is named."""
+    from msgspec.structs import replace
+
+    from mimawari.scoring.build import DEFAULT_BUNDLE
+    from mimawari.scoring.bundle import Bundle
+
+    usual = Bundle.open(DEFAULT_BUNDLE).manifest
+    name = str(Path(base).resolve()) if base and Path(base).is_dir() else base or usual.base
+    revision = usual.base_revision if name == usual.base else None
+    return replace(usual, base=name, base_revision=revision, layers=layers or usual.layers, thresholds={})
+
+
 def _need_train_extra() -> None:
-    if not all(importlib.util.find_spec(name) for name in ("torch", "transformers", "sklearn")):
+    if not all(importlib.util.find_spec(name) for name in ("torch", "transformers", "onnxscript")):
         raise MimawariError('This needs the `train` extra. In the repository, run: pip install ".[train]"')

@@ -4,7 +4,7 @@ import asyncio
 import signal
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,6 +20,7 @@ def moderate(
     file: Annotated[Path, typer.Argument(help=_FILE)],
     model: Annotated[Path | None, typer.Option(help="A model bundle's folder.")] = None,
     policy: Annotated[Path | None, typer.Option(help="A policy file.")] = None,
+    explain: Annotated[Literal["ja", "en"] | None, typer.Option(help="Explain each flag, in this language.")] = None,
     encoding: Encoding = "utf-8",
     site: Site = "default",
 ) -> None:
@@ -35,7 +36,7 @@ def moderate(
     settings = load_settings()
     policies = settings.model_copy(update={"policy": policy or settings.policy}).policies()
     with EventFile(file, encoding, site) as rows:
-        scorer, display, tally = InProcessScorer(serving_bundle(model or settings.model)), Display(), Tally(rows)
+        scorer, display, tally = InProcessScorer(serving_bundle(model or settings.model)), Display(explain), Tally(rows)
 
         async def decide_all() -> None:
             async with aclosing(files.moderate(rows, scorer, policies)) as chunks:

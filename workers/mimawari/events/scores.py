@@ -1,10 +1,8 @@
 """What the model says about a comment."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct
-
-from mimawari.events.text import Span
 
 ScoreName = Literal["toxicity", "insult", "violence", "sexual", "hate", "profanity", "off_topic"]
 SCORE_NAMES: tuple[ScoreName, ...] = get_args(ScoreName)
@@ -39,9 +37,21 @@ class Model(Struct, frozen=True):
     thresholds: dict[ScoreName, Threshold]
 
 
+class Mark(NamedTuple):
+    """Code points of a comment that read as abuse."""
+
+    start: int
+    end: int
+    kinds: int
+    """A bit for each of `TOXICITY_HEADS` that they read as, from the lowest."""
+
+    def supports(self, name: str) -> bool:
+        return name in TOXICITY_HEADS and bool(self.kinds >> TOXICITY_HEADS.index(name) & 1)
+
+
 class Assessment(Struct, frozen=True, gc=False):
     """A comment's scores, and the spans of its text that read as abuse."""
 
     scores: Scores
-    spans: list[Span]
+    spans: list[Mark]
     model: Model

@@ -11,9 +11,13 @@ _VOICING = "\u3099\u309a"
 _JAPANESE = "[ぁ-ヿ一-鿿々○●〇]"
 # Blank fillers and the replacement character: not classed as invisible, yet used to split a word.
 _FILLERS = "\u115f\u1160\u3164\uffa0\u2800\ufffd"
-# A voicing mark joins the kana before it; spaces between Japanese characters, and repeated ones, go.
+# A voicing mark joins the kana before it; spaces between Japanese characters, and repeated ones, go. So does a line
+# break between Japanese characters if one of them is all of its line, as in text written downwards.
 # Each branch starts with a literal, which lets the engine skip ordinary text quickly.
-_JOINS = re.compile(f"[{_VOICING}]| (?<={_JAPANESE} ) *(?={_JAPANESE})| (?<=  ) *")
+_JOINS = re.compile(
+    f"[{_VOICING}]| (?<={_JAPANESE} ) *(?={_JAPANESE})| (?<=  ) *"
+    f"|\n(?<={_JAPANESE}\n)(?={_JAPANESE})(?:(?<!..\n)|(?=.(?!.)))"
+)
 
 
 def storable(text: str) -> str:

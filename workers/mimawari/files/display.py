@@ -5,23 +5,28 @@ from collections.abc import Iterable
 
 import msgspec
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
 from mimawari.events.outbound import Decision
+from mimawari.policy.explain import Language, explain
 
 _COLOURS = {"allow": "green", "review": "yellow", "hide": "bold red"}
 _COLUMNS = {"comment": 12, "action": 6, "toxic": 5, "off": 4, "reasons": 16}
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, language: Language | None = None) -> None:
+        """With a language, each flagged comment is explained in it."""
+        self._language = language
         self._table = Console(highlight=False) if sys.stdout.isatty() else None
         self._headed = False
 
     def show(self, decided: Iterable[tuple[Decision, str]]) -> None:
         """Print decisions, each with the text that it is about."""
         if self._table is None:
-            sys.stdout.buffer.writelines(msgspec.json.encode(decision) + b"\n" for decision, _ in decided)
+            rows = [self._explained(*each) if self._language else each[0] for each in decided]
+            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
             sys.stdout.buffer.flush()
             return
         for decision, text in decided:
@@ -29,6 +34,11 @@ class Display:
                 self._print(self._table, [Text(name, "bold") for name in (*_COLUMNS, "text")])
                 self._headed = True
             self._print(self._table, _cells(decision, text))
+            for each in explain(decision, text, self._language) if self._language else ():
+                self._table.print(Padding(Text(_printable(each.text), "italic"), (0, 0, 0, _COLUMNS["comment"] + 2)))
+
+    def _explained(self, decision: Decision, text: str) -> dict[str, object]:
+        return msgspec.structs.asdict(decision) | {"explanations": explain(decision, text, self._language or "ja")}
 
     @staticmethod
     def _print(console: Console, cells: list[Text]) -> None:

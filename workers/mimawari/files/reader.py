@@ -54,21 +54,21 @@ class EventFile:
         return self._bytes.tell() / self._size if self._size else None
 
     def __iter__(self) -> Iterator[Row]:
-        number = 0
-        for line, fields in self._records():
-            number += 1
-            if isinstance(fields, str):
-                yield Row(line, b"", Refusal("malformed", fields))
-                continue
-            fields = {"type": "comment", "site": self._site} | {k: v for k, v in fields.items() if v is not None}
-            if fields["type"] == "comment" and fields.get("comment_id", "") == "" and "text" in fields:
-                # With the text's digest, or the rows of two files would be edits of each other in a database.
-                digest = blake2b(_json(fields["text"]), digest_size=3).hexdigest()
-                fields["comment_id"] = f"{number}-{digest}"
-            raw = _json(fields)
-            yield Row(line, raw, decode(raw))
+        return (self.row(number, *record) for number, record in enumerate(self.records(), 1))
 
-    def _records(self) -> Iterator[Record]:
+    def row(self, number: int, line: int, fields: dict[str, Any] | str) -> Row:
+        """The event of the `number`th record."""
+        if isinstance(fields, str):
+            return Row(line, b"", Refusal("malformed", fields))
+        fields = {"type": "comment", "site": self._site} | {k: v for k, v in fields.items() if v is not None}
+        if fields["type"] == "comment" and fields.get("comment_id", "") == "" and "text" in fields:
+            # With the text's digest, or the rows of two files would be edits of each other in a database.
+            digest = blake2b(_json(fields["text"]), digest_size=3).hexdigest()
+            fields["comment_id"] = f"{number}-{digest}"
+        raw = _json(fields)
+        return Row(line, raw, decode(raw))
+
+    def records(self) -> Iterator[Record]:
         advice = (
             f"the bytes are not {self._encoding.upper()}; name the file's encoding, such as "
             "--encoding cp932 for Excel's Japanese CSV or --encoding utf-16 for its Unicode text"

@@ -1,60 +1,99 @@
-"""Turn a bundle's logits into probabilities, and choose its thresholds, on the dev split."""
+"""Turn a bundle's toxicity logits into probabilities, and choose its thresholds, on the dev split."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
+from mimawari.evaluation import held_out
+from mimawari.evaluation.corpus import THREADS, Corpus
+from mimawari.evaluation.examples import Example, levels
+from mimawari.evaluation.figures import character_f1
 from mimawari.events.scores import TOXICITY_HEADS, ScoreName, Threshold
-from mimawari.learning import held_out
-from mimawari.learning.corpus import Corpus
-from mimawari.learning.finetune import targets
-from mimawari.scoring.bundle import Array, Bundle
-from mimawari.scoring.encoder import Encoder
-from mimawari.scoring.engine import Engine, objects
-from mimawari.scoring.heads import Relevance, Toxicity
+from mimawari.events.text import fold
+from mimawari.learning.draft import Draft, exceeded_by, fit_logistic
+from mimawari.learning.pieces import targets
+from mimawari.scoring.bundle import TOKENIZER, Array
+from mimawari.scoring.encoder import best_encoder
+from mimawari.scoring.engine import Engine
+from mimawari.scoring.heads import Toxicity
+from mimawari.scoring.ngrams import Wording
+from mimawari.scoring.passages import Passages
+from mimawari.scoring.relevance import Relevance
+from mimawari.scoring.windows import Windows, load_tokenizer
 
+RUDE_SHARE = 0.125
+"""Scores are probabilities for a site where this share of comments is abuse or borderline."""
 HIDE_PRECISION = 0.95
-REVIEWED_SHARE = 0.02
+REVIEWED_SHARE = 0.015
 """Of fine comments, the most that may go to review for toxicity."""
-OFF_TOPIC_SHARE = 0.02
+DOUBTED_SHARE = 0.2
+"""Of fine text, the share that goes to the encoder. It sets the balance of speed and quality."""
+_MARKS = (-2, -1.5, -1, -0.5, 0, 0.5, 1)
 
 
-def fit_calibration(bundle: Bundle, dev: Corpus) -> dict[str, Array]:
-    """Fitted on the quantised encoder's outputs, since those are what is served."""
-    encoder, toxicity, relevance = Encoder(bundle), Toxicity(bundle), Relevance(bundle)
-    engine = Engine(bundle, encoder, toxicity, relevance)
+class Calibration:
+    """Fitted on the outputs of the encoder that is served, and for each script apart."""
 
-    examples = [each for some in held_out.toxicity_sets(dev).values() for each in some]
-    windows = engine.windows([each.text for each in examples])
-    features = toxicity.features(encoder(windows.ids)[0], objects(windows.texts))
-    features = np.maximum.reduceat(features, windows.firsts)
-    labels = np.array([targets(each) for each in examples])
-    heads = [_logistic(features[:, head], labels[:, head]) for head in range(len(TOXICITY_HEADS))]
+    def __init__(self, draft: Draft, dev: Corpus) -> None:
+        self._draft, self._dev, self._bert = draft, dev, best_encoder(draft)
+        self._sets = list(held_out.toxicity_sets(dev).values())
 
-    pairs = held_out.relevance_pairs(dev.threads())
-    texts, leads = [pair.text for pair in pairs], [pair.lead for pair in pairs]
-    windows = engine.windows(texts)
-    inputs = engine.pair(windows, encoder(windows.ids)[0], texts, leads, list(range(len(pairs))))
-    features = relevance.features(*inputs)
-    ways = [_logistic(features[rows], 1.0 * off_topic) for _, rows, off_topic in held_out.off_topic_ways(pairs)]
-    return {"toxicity.calibration": np.stack(heads), "relevance.calibration": np.stack(ways)}
+    def run(self) -> dict[ScoreName, Threshold]:
+        """Fills in the draft's arrays. The thresholds are the lowest that keep their promise on every dev set."""
+        self._toxicity()
+        self._evidence()
+        engine = self._engine()
+        scored = [(held_out.assessed(engine, [e.text for e in some])[0][:, 0], levels(some)) for some in self._sets]
+        review = max(exceeded_by(scores[known == 0], REVIEWED_SHARE) for scores, known in scored)
+        # A dev set holds only dozens of hidden comments, so the calibrated score must vouch for each as well.
+        hide = hide_threshold(scored, max(review, HIDE_PRECISION))
+        return {
+            **dict.fromkeys(TOXICITY_HEADS, Threshold(review, hide)),
+            # Swearing at no one is borderline at most.
+            "profanity": Threshold(review=max(review, 0.8)),
+        }
 
+    def _engine(self) -> Engine:
+        return Engine(self._draft, self._bert, Toxicity(self._draft), Relevance(self._draft))
 
-def choose_thresholds(engine: Engine, dev: Corpus) -> dict[ScoreName, Threshold]:
-    """The lowest thresholds that keep their promise on every dev set."""
-    sets = held_out.toxicity_sets(dev).values()
-    scored = [(held_out.toxicity_scores(engine, some)[:, 0], held_out.levels(some)) for some in sets]
-    review = max(_exceeded_by(scores[levels == 0], REVIEWED_SHARE) for scores, levels in scored)
-    # A dev set holds only dozens of hidden comments, so the calibrated score must vouch for each as well.
-    hide = hide_threshold(scored, max(review, HIDE_PRECISION))
-    pairs = [pair for pair in held_out.relevance_pairs(dev.threads()) if not pair.off_topic]
-    return {
-        **dict.fromkeys(TOXICITY_HEADS, Threshold(review, hide)),
-        # Swearing at no one is borderline at most, and an off-topic comment harms no one.
-        "profanity": Threshold(review=max(review, 0.8)),
-        "off_topic": Threshold(review=_exceeded_by(held_out.off_topic_scores(engine, pairs), OFF_TOPIC_SHARE)),
-    }
+    def _toxicity(self) -> None:
+        examples = [each for some in self._sets for each in some] + self._dev.labelled("written_en")
+        passages = Passages([fold(each.text) for each in examples])
+        windows = Windows(load_tokenizer(self._draft.folder / TOKENIZER), passages.texts)
+        quick = Wording(self._draft).logits(passages.texts)
+        features = Toxicity(self._draft).features(self._bert(windows.ids[windows.firsts])[0], quick)
+        labels, known = np.array([targets(each) for each in examples]), levels(examples)
+        # A comment is represented by its worst passage, as it is when it is scored.
+        heads = range(len(TOXICITY_HEADS))
+        worst = [passages.worst_rows(features[:, head] @ (0.5, 1)) for head in heads]
+        scripts, sizes = passages.scripts[worst[0]], np.array([len(text) + 1 for text in passages.texts])
+        blends, alone, doubts = [], [], []
+        for script in (0, 1):
+            rows = scripts == script
+            wanted, weights = labels[rows], _towards_the_usual_mix(known[rows] > 0)
+            blends.append([fit_logistic(features[worst[head][rows], head], wanted[:, head], weights) for head in heads])
+            alone.append(
+                [fit_logistic(passages.worst(quick)[rows, head, None], wanted[:, head], weights) for head in heads]
+            )
+            fine = (known == 0)[passages.owners] & (passages.scripts == script)
+            doubts.append(np.quantile(quick[fine, 0], 1 - DOUBTED_SHARE, weights=sizes[fine], method="inverted_cdf"))
+        fitted = {"toxicity.calibration": blends, "cascade.calibration": alone, "cascade.doubt": doubts}
+        self._draft.arrays.update({name: np.array(value, np.float32) for name, value in fitted.items()})
+
+    def _evidence(self) -> None:
+        """The mark from which a token is evidence, by character F1."""
+        marked = self._draft.arrays["cascade.marked"] = np.zeros(2, np.float32)
+        japanese = [each for name in THREADS for each in self._dev.comments(name, "ja") if each.level == 2]
+        engine = self._engine()
+
+        def f1(script: int, examples: list[Example], mark: float) -> float:
+            marked[script] = mark
+            found = held_out.assessed(engine, [each.text for each in examples])[1]
+            return sum(character_f1(spans, each.spans or ()) for spans, each in zip(found, examples, strict=True))
+
+        for script, examples in enumerate([japanese, self._dev.toxic_spans()]):
+            if examples := [each for each in examples if each.spans is not None]:
+                marked[script] = _MARKS[int(np.argmax([f1(script, examples, mark) for mark in _MARKS]))]
 
 
 def hide_threshold(scored: Sequence[tuple[Array, Array]], lowest: float) -> float | None:
@@ -64,21 +103,14 @@ def hide_threshold(scored: Sequence[tuple[Array, Array]], lowest: float) -> floa
     just passes on a small set would fail on the next. None, so that nothing is hidden, if no score passes.
     """
     for threshold in np.arange(lowest, 1, 0.001):
-        hidden = [levels[(scores >= threshold) & (levels != 1)] for scores, levels in scored]
+        hidden = [known[(scores >= threshold) & (known != 1)] for scores, known in scored]
         if all((some == 2).sum() / (len(some) + 1) >= HIDE_PRECISION for some in hidden):
             return round(float(threshold), 3)
     return None
 
 
-def _exceeded_by(scores: Array, share: float) -> float:
-    return min(1.0, float(np.floor(np.quantile(scores.astype(float), 1 - share) * 1000) + 1) / 1000)
-
-
-def _logistic(features: Array, labels: Array) -> Array:
-    """Coefficients and then the intercept, for soft labels with gaps."""
-    known = ~np.isnan(labels)
-    features, labels = features[known], labels[known]
-    fitted = LogisticRegression(C=3, max_iter=1000).fit(
-        np.concatenate([features, features]), np.repeat([1, 0], len(labels)), np.concatenate([labels, 1 - labels])
-    )
-    return np.append(fitted.coef_[0], fitted.intercept_).astype(np.float32)
+def _towards_the_usual_mix(rude: Array) -> Array:
+    """Weights under which `RUDE_SHARE` of the comments are rude, whatever the corpora's own mix."""
+    odds = (rude.sum() + 1) / ((~rude).sum() + 1) / (RUDE_SHARE / (1 - RUDE_SHARE))
+    weights: Array = np.where(rude, 1, odds) / odds**0.5
+    return weights

@@ -1,59 +1,68 @@
 """From the corpora to a finished bundle."""
 
 from hashlib import sha256
-from logging import ERROR
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 
 import torch
 from msgspec.structs import replace
-from transformers.utils import logging
 
-from mimawari.learning import calibrate, lexical
-from mimawari.learning.corpus import Corpus
-from mimawari.learning.finetune import Trainer
+from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
+from mimawari.events.scores import Threshold
+from mimawari.learning.calibrate import Calibration
+from mimawari.learning.descent import descend
+from mimawari.learning.draft import Draft
+from mimawari.learning.finetune import Finetuning
+from mimawari.learning.lexical import fit_wording
 from mimawari.learning.mixture import Mixture
-from mimawari.learning.network import Network
+from mimawari.learning.pretrain import models
+from mimawari.learning.recipe import Recipe
+from mimawari.learning.topicality import calibrate_relevance
 from mimawari.progress import step
-from mimawari.scoring.base import fetch_base, served_tokenizer
 from mimawari.scoring.build import build
-from mimawari.scoring.bundle import WEIGHTS, Array, Bundle, Manifest
-from mimawari.scoring.engine import Engine
+from mimawari.scoring.bundle import Array, Bundle, Manifest
 
 
-def train_bundle(data: Path, out: Path, manifest: Manifest, epochs: int) -> Bundle:
+def train_bundle(data: Path, out: Path, manifest: Manifest, recipe: Recipe) -> Bundle:
     """Train on the train split of `data` and calibrate on its dev split. Resumes if it was interrupted."""
-    logging.set_verbosity(ERROR)  # The base's upper layers are left out on purpose.
-    torch.manual_seed(0)
+    torch.manual_seed(recipe.seed)
     train = Corpus(data, "train")
     with step("Reading the corpora"):
-        mixture, threads, reports = Mixture.of(train), train.threads(), train.reports()
-    base = fetch_base(manifest)
-    tokenizer, rows = served_tokenizer(base)
-    network = Network(base, manifest.layers, rows)
-    trainer = Trainer(network, tokenizer, mixture)
+        mixture = Mixture(train, recipe)
+        written = [] if "written" in recipe.without else train.threads(WRITTEN_THREADS)
+        threads = train.threads("news_threads") + written + train.reports()
+    network, towers, tokenizer = models(manifest, recipe.start)
+    finetuning = Finetuning(network, tokenizer, mixture)
     out.mkdir(parents=True, exist_ok=True)
-    # Named for its run, so that a run with other settings does not go on from it.
-    checkpoint = out / f"checkpoint-{sha256(repr((manifest, epochs, data.resolve())).encode()).hexdigest()[:8]}.pt"
-    trainer.run(threads, reports, epochs, checkpoint)
-    with step("Measuring ranges for quantisation"):
-        weights = network.export(trainer.samples(1000))
-    with step("Fitting the n-gram tables"):
-        examples = mixture.everything()
-        weights |= lexical.fit_toxicity(examples)
-        weights |= lexical.fit_rarity([each.text for each in examples] + [report.lead for report in reports])
-    bundle = Bundle.write(out, *_calibrate(manifest, weights, Corpus(data, "dev")))
+    # Named for its run, so that a run with other settings or data does not go on from it.
+    run = repr(
+        (
+            manifest,
+            recipe.epochs,
+            recipe.start,
+            recipe.seed,
+            [(e.text, e.level, e.strength) for e in mixture.epoch(Random(0))],
+        )
+    )
+    checkpoint = out / f"checkpoint-{sha256(run.encode()).hexdigest()[:8]}.pt"
+    descend(network, finetuning.steps, recipe.epochs, checkpoint)
+    towers.fit(threads)
+    with step("Measuring ranges for quantisation, and fitting the n-gram table"):
+        weights = network.export(finetuning.samples(1000)) | towers.export() | fit_wording(mixture.weighted())
+    bundle = finish(manifest, weights, data, out)
     checkpoint.unlink()
     return bundle
 
 
-def _calibrate(manifest: Manifest, weights: dict[str, Array], dev: Corpus) -> tuple[Manifest, dict[str, Array]]:
+def finish(manifest: Manifest, weights: dict[str, Array], data: Path, out: Path) -> Bundle:
+    """Calibrate trained weights, choose thresholds, and write the bundle."""
     with TemporaryDirectory() as scratch:
-        served = build(Bundle.write(Path(scratch, "draft"), manifest, weights), Path(scratch, "served"))
+        built = build(Bundle.write(Path(scratch), manifest, weights), Path(scratch))
+        draft = Draft(built.folder, manifest, built.version, dict(weights))
         with step("Calibrating and choosing thresholds"):
-            weights = weights | calibrate.fit_calibration(served, dev)
-            # Calibration is in the heads alone, so the encoder that was just built still serves.
-            calibrated = Bundle.write(Path(scratch, "draft"), manifest, weights)
-            (calibrated.folder / WEIGHTS).replace(served.folder / WEIGHTS)
-            thresholds = calibrate.choose_thresholds(Engine.in_process(served), dev)
-    return replace(manifest, thresholds=thresholds), weights
+            train, dev = Corpus(data, "train"), Corpus(data, "dev")
+            # An off-topic comment harms no one, so it is never hidden.
+            off_topic = Threshold(review=calibrate_relevance(draft, train.threads(), dev.threads()))
+            thresholds = Calibration(draft, dev).run() | {"off_topic": off_topic}
+    return Bundle.write(out, replace(manifest, thresholds=thresholds), draft.arrays)

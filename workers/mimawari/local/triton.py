@@ -4,7 +4,9 @@ import os
 import shutil
 import sys
 import sysconfig
+from functools import partial
 from hashlib import sha256
+from importlib import metadata
 from pathlib import Path
 
 from mimawari.local import conda
@@ -12,6 +14,7 @@ from mimawari.local.service import LOOPBACK, Service, answers, free_port, run
 from mimawari.places import PACKAGE, cached, resource
 from mimawari.progress import step
 from mimawari.scoring.bundle import Bundle
+from mimawari.scoring.encoder import has_gpu
 
 RUNS_HERE = sys.platform == "linux"
 _REQUIREMENTS = Path(__file__).with_name("triton-requirements.txt")
@@ -32,8 +35,9 @@ class Triton(Service):
         self.metrics_port = free_port()
         self.repository = write_repository(bundle, folder.absolute() / "triton_models")
         self._shared_memory = f"mimawari_{os.getpid()}_{self._http}_"
-        key = sha256(_REQUIREMENTS.read_bytes() + f"{sys.base_prefix}{sys.version}".encode()).hexdigest()[:8]
-        home = cached(f"triton-{key}", _install)
+        for_gpu = [f"torch=={metadata.version('torch').partition('+')[0]}"] if has_gpu() else []
+        key = sha256(_REQUIREMENTS.read_bytes() + "".join([sys.base_prefix, sys.version, *for_gpu]).encode())
+        home = cached(f"triton-{key.hexdigest()[:8]}", partial(_install, for_gpu))
         command = [
             str(_server(home) / "bin" / "tritonserver"),
             f"--model-repository={self.repository}",
@@ -66,7 +70,7 @@ def _server(home: Path) -> Path:
     return next(home.glob("env/lib/python3*/site-packages/pytriton/tritonserver"))
 
 
-def _install(home: Path) -> None:
+def _install(more: list[str], home: Path) -> None:
     """The backend embeds Python, so it needs a shared libpython, of a version that NumPy 1 supports."""
     from uv import find_uv_bin
 
@@ -80,5 +84,7 @@ def _install(home: Path) -> None:
         uv = [find_uv_bin(), "--no-config"]
         run("make Triton's environment", [*uv, "venv", "--python", python, home / "env"])
         run("install Triton", [*uv, "pip", "install", "--python", home / "env", "--no-deps", "-r", _REQUIREMENTS])
+        if more:
+            run("install PyTorch", [*uv, "pip", "install", "--python", home / "env", "-c", _REQUIREMENTS, *more])
     server = _server(home)
     shutil.copy(server / "python_backend_stubs" / version / "triton_python_backend_stub", server / "backends/python")

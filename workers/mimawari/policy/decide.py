@@ -84,8 +84,13 @@ def _by_model(assessment: Assessment, policy: Policy) -> tuple[Action, list[Reas
     # "toxicity" is named only where no kind of abuse says it better.
     if "toxicity" in reasons and set(reasons) - {"toxicity", "profanity", "off_topic"}:
         reasons.remove("toxicity")
-    worst = next((reason for reason in reasons if reason != "off_topic"), None)
-    evidence = [Evidence(*span, worst) for span in assessment.spans] if worst else []
+    abuse = [reason for reason in reasons if reason != "off_topic"]
+    # Words of a kind that is not among the reasons still show why the worst one is.
+    evidence = [
+        Evidence(mark.start, mark.end, reason)
+        for mark in assessment.spans
+        for reason in [reason for reason in abuse if mark.supports(reason)] or abuse[:1]
+    ]
     return "hide" if crossed[0][0] else "review", reasons, evidence
 
 

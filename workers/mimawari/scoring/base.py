@@ -2,12 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+from safetensors import safe_open
 from tokenizers import Tokenizer
 
 from mimawari.errors import MimawariError
-from mimawari.scoring.bundle import Manifest
+from mimawari.scoring.bundle import Array, Manifest
 
 _FILES = ["config.json", "model.safetensors", "tokenizer.json"]
 # The position that each supported architecture gives to the first token.
@@ -38,6 +42,20 @@ def fetch_base(manifest: Manifest) -> Path:
     return folder
 
 
+@contextmanager
+def pretrained(base: Path) -> Iterator[Callable[[str], Array]]:
+    """The base's arrays, by their names in transformers' BERT."""
+    with safe_open(base / "model.safetensors", "numpy") as file:
+        # A checkpoint saved with a task head puts the encoder under a prefix.
+        names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in file.keys()}  # noqa: SIM118
+        yield lambda name: file.get_tensor(names[name]).astype(np.float32, copy=False)
+
+
+def word_embeddings(base: Path) -> Array:
+    with pretrained(base) as weight:
+        return weight("embeddings.word_embeddings.weight")
+
+
 def served_tokenizer(base: Path) -> tuple[Tokenizer, list[int]]:
     """The base's tokenizer as it is trained and served, and the embedding row of each of its ids.
 
@@ -46,7 +64,7 @@ def served_tokenizer(base: Path) -> tuple[Tokenizer, list[int]]:
     """
     spec = json.loads((base / "tokenizer.json").read_bytes())
     spec["truncation"] = spec["padding"] = None
-    if spec["model"]["type"] != "Unigram":
+    if not isinstance(spec["model"]["vocab"], list):  # Only a Unigram's is, and older files name no type.
         tokenizer = Tokenizer.from_str(json.dumps(spec))
         return tokenizer, list(range(tokenizer.get_vocab_size()))
     pieces = spec["model"]["vocab"]

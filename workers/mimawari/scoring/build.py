@@ -1,24 +1,27 @@
 """Make a bundle ready to serve: add its adapters to the base encoder, and quantise."""
 
 import json
+import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mimawari.errors import MimawariError
 from mimawari.places import PACKAGE, cached
 from mimawari.progress import step
-from mimawari.scoring.bundle import ENCODER, MANIFEST, TOKENIZER, WEIGHTS, Array, Bundle
+from mimawari.scoring.bundle import ENCODER, MANIFEST, MERGED, TOKENIZER, TOPICS, WEIGHTS, Array, Bundle
 
 DEFAULT_BUNDLE = PACKAGE / "scoring" / "default_bundle"
-_BUILD = 1
+_BUILD = 2
 """Raise this when `build` would write different files for the same bundle."""
 
 
 def serving_bundle(folder: Path | None = None) -> Bundle:
     """The bundle in `folder`, or the default one. Built into the cache on first use, unless built already."""
     bundle = Bundle.open(folder or DEFAULT_BUNDLE)
-    if (bundle.folder / ENCODER).exists():
+    if bundle.is_built:
         return bundle
     built = cached(f"bundles/{bundle.version}-{_BUILD}", lambda target: build(bundle, target))
     return Bundle(built, bundle.manifest, bundle.version)
@@ -26,36 +29,48 @@ def serving_bundle(folder: Path | None = None) -> Bundle:
 
 def build(bundle: Bundle, target: Path) -> Bundle:
     """Fill `target` with all that serving needs. Downloads the base encoder if need be."""
-    from safetensors import safe_open
-
-    from mimawari.scoring.base import fetch_base, served_tokenizer
+    from mimawari.scoring.base import fetch_base, served_tokenizer, word_embeddings
     from mimawari.scoring.graph import encoder_graph
+    from mimawari.scoring.relevance import topic_table
 
     manifest = bundle.manifest
+    if manifest.classifier:
+        raise MimawariError(f"{bundle.folder} is made by `mimawari model import`. Copy the whole folder as it is.")
     with step(f"Fetching the base encoder {manifest.base}"):
         base = fetch_base(manifest)
-    trained = {name: array.astype(np.float32) for name, array in bundle.weights("encoder.").items()}
-    with step("Building the serving model"), safe_open(base / "model.safetensors", "numpy") as pretrained:
+    with step("Building the serving model"):
         tokenizer, rows = served_tokenizer(base)
-        # A checkpoint saved with a task head puts the encoder under a prefix.
-        names = {name.removeprefix("bert.").removeprefix("roberta."): name for name in pretrained.keys()}  # noqa: SIM118
-
-        def weight(name: str) -> Array:
-            if name in trained:
-                return trained[name]
-            array: Array = pretrained.get_tensor(names[name]).astype(np.float32, copy=False)
-            layer = name.removesuffix(".weight")
-            if f"{layer}.up" in trained:
-                array = array + trained[f"{layer}.up"] @ trained[f"{layer}.down"]
-            return array[rows] if name == "embeddings.word_embeddings.weight" else array
-
-        graph = encoder_graph(json.loads((base / "config.json").read_bytes()), manifest.layers, weight)
+        words = word_embeddings(base)[rows]
+        merged = _merge(bundle, base, words)
         target.mkdir(parents=True, exist_ok=True)
+        (target / ENCODER).unlink(missing_ok=True)
         if not target.samefile(bundle.folder):
             for name in (MANIFEST, WEIGHTS):
                 shutil.copyfile(bundle.folder / name, target / name)
         tokenizer.save(str(target / TOKENIZER), pretty=False)
+        np.save(target / TOPICS, topic_table(words, bundle.weights("topics.")))
+        np.savez(target / MERGED, **merged)
         # Last, and whole or not at all: its presence is what says that the folder is built.
-        (target / f"{ENCODER}.part").write_bytes(graph.SerializeToString())
+        (target / f"{ENCODER}.part").write_bytes(encoder_graph(merged, manifest.layers).SerializeToString())
         (target / f"{ENCODER}.part").replace(target / ENCODER)
     return Bundle(target, manifest, bundle.version)
+
+
+def _merge(bundle: Bundle, base: Path, words: Array) -> dict[str, Any]:
+    """The encoder as it was trained, by the names in transformers' BERT but for the embeddings."""
+    from mimawari.scoring.base import FIRST_POSITION, pretrained
+    from mimawari.scoring.graph import quantise_rows
+
+    config = json.loads((base / "config.json").read_bytes())
+    trained = {name: array.astype(np.float32) for name, array in bundle.weights("encoder.").items()}
+    merged: dict[str, Any] = {name: array for name, array in trained.items() if not re.search(r"\.(up|down)", name)}
+    with pretrained(base) as weight:
+        for layer in (name.removesuffix(".up") for name in trained if name.endswith(".up")):
+            up, down = (
+                trained[f"{layer}.{part}"] * trained[f"{layer}.{part}.scale"][:, None] for part in ("up", "down")
+            )
+            merged[f"{layer}.weight"] = (weight(f"{layer}.weight") + up @ down).astype(np.float16)
+        positions = weight("embeddings.position_embeddings.weight")[FIRST_POSITION[config["model_type"]] :]
+        merged["positions"] = positions + weight("embeddings.token_type_embeddings.weight")[0]
+    merged["words"], merged["words.scale"] = quantise_rows(words, 127)
+    return merged | {"heads": config["num_attention_heads"], "epsilon": config["layer_norm_eps"]}

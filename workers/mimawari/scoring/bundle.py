@@ -1,12 +1,12 @@
 """A bundle: trained weights, calibration and thresholds under one version.
 
-Two files define it, and are small because they hold only what was trained. `build` adds the two that serve it.
+Two files define it, and are small because they hold only what was trained. `build` adds those that serve it.
 """
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -20,17 +20,35 @@ Array = NDArray[Any]
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.npz"
 ENCODER = "encoder.onnx"
+MERGED = "encoder.npz"
 TOKENIZER = "tokenizer.json"
+TOPICS = "topics.npy"
+CLASSIFIER = "classifier.onnx"
+CLASSIFIER_TOKENIZER = "classifier-tokenizer.json"
+FORMAT = 2
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format: Literal[1] = 1
+class Classifier(msgspec.Struct, frozen=True, kw_only=True):
+    """Someone else's sequence classifier, which scores toxicity in place of ours."""
+
+    name: str
+    digest: str
+    """Of its graph, so that the bundle's version covers it."""
+    labels: dict[ScoreName, list[int]]
+    exclusive: bool
+    """Whether its labels share one probability between them."""
+    window: int
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int
     base: str
     """A model on huggingface.co, or a folder."""
     base_revision: str | None
     layers: int
     """How many of the base's layers are used, from the bottom."""
     thresholds: dict[ScoreName, Threshold]
+    classifier: Classifier | None = None
 
 
 @dataclass(frozen=True)
@@ -44,20 +62,30 @@ class Bundle:
         try:
             manifest, weights = (folder / MANIFEST).read_bytes(), (folder / WEIGHTS).read_bytes()
             version = hashlib.sha256(manifest + weights).hexdigest()[:12]
-            return cls(folder, msgspec.json.decode(manifest, type=Manifest), version)
+            bundle = cls(folder, msgspec.json.decode(manifest, type=Manifest), version)
         except (OSError, msgspec.DecodeError) as error:
             raise MimawariError(
                 f"{folder} is not a model bundle ({error}). Name a folder that holds {MANIFEST} and {WEIGHTS}."
             ) from error
+        if bundle.manifest.format != FORMAT:
+            raise MimawariError(
+                f"{folder} is a bundle of format {bundle.manifest.format}, and this Mimawari reads format {FORMAT}. "
+                "Make it again with this version."
+            )
+        return bundle
 
     @classmethod
     def write(cls, folder: Path, manifest: Manifest, weights: dict[str, Any]) -> Self:
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in (ENCODER, TOKENIZER):
+        for stale in (ENCODER, MERGED, TOKENIZER, TOPICS):
             (folder / stale).unlink(missing_ok=True)
         np.savez_compressed(folder / WEIGHTS, **weights)
         (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         return cls.open(folder)
+
+    @property
+    def is_built(self) -> bool:
+        return (self.folder / (CLASSIFIER if self.manifest.classifier else ENCODER)).exists()
 
     @property
     def model(self) -> Model:

@@ -7,12 +7,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from mimawari.scoring.base import FIRST_POSITION
+from mimawari.events.scores import TOXICITY_HEADS
 from mimawari.scoring.bundle import Array
+from mimawari.scoring.encoder import NEVER
 
 _RUNTIME = "com.microsoft"
 # Seven-bit weights: without VNNI, x86 sums pairs of products in 16 bits, which eight would overflow.
 _WEIGHT_STEPS = 63
+_SMOOTHING = 0.85
+"""The share of a channel's range that the weights take over. At a half, most of what GELU gives rounds to zero."""
 
 
 class _Graph:
@@ -42,7 +45,8 @@ class _Graph:
         """
         weights = [self._weight(f"{name}.weight") for name in names]
         reach = np.maximum(self._weight(f"{names[0]}.reach"), 1e-3)
-        smoothing = np.sqrt(reach / np.maximum(np.abs(np.concatenate(weights)).max(axis=0), 1e-3))
+        largest = np.maximum(np.abs(np.concatenate(weights)).max(axis=0), 1e-3)
+        smoothing = reach**_SMOOTHING / largest ** (1 - _SMOOTHING)
         scale, zero = self.constant((reach / smoothing).max() / 127), self.constant(128, np.uint8)
         quantised = self.op("QuantizeLinear", self.op("Mul", values, self.constant(1 / smoothing)), scale, zero)
         outputs = []
@@ -60,17 +64,19 @@ def quantise_rows(matrix: Array, steps: int) -> tuple[Array, Array]:
     return np.rint(matrix / scales[:, None]).astype(np.int8), scales.astype(np.float32)
 
 
-def encoder_graph(config: dict[str, Any], layers: int, weight: Callable[[str], Array]) -> onnx.ModelProto:
-    """The graph that `Encoder` runs. `weight` gives each array by its name in transformers' BERT."""
-    graph = _Graph(weight, config["layer_norm_eps"])
+def encoder_graph(merged: dict[str, Any], layers: int) -> onnx.ModelProto:
+    """The graph that `Encoder` runs."""
+
+    def weight(name: str) -> Array:
+        return np.asarray(merged[name], np.float32)
+
+    graph = _Graph(weight, merged["epsilon"])
     mask = graph.op("GreaterOrEqual", "ids", graph.constant(0, np.int32))
     attended = graph.op("Cast", mask, to=TensorProto.INT32)
-    hidden = _embed(graph, weight, FIRST_POSITION[config["model_type"]])
+    hidden = _embed(graph, merged)
     for layer in (f"encoder.layer.{number}" for number in range(layers)):
         heads = graph.linears(hidden, *(f"{layer}.attention.self.{part}" for part in ("query", "key", "value")))
-        context = graph.op(
-            "MultiHeadAttention", *heads, "", attended, num_heads=config["num_attention_heads"], domain=_RUNTIME
-        )
+        context = graph.op("MultiHeadAttention", *heads, "", attended, num_heads=merged["heads"], domain=_RUNTIME)
         (mixed,) = graph.linears(context, f"{layer}.attention.output.dense")
         hidden = graph.norm(graph.op("Add", mixed, hidden), f"{layer}.attention.output")
         (wide,) = graph.linears(hidden, f"{layer}.intermediate.dense")
@@ -80,8 +86,8 @@ def encoder_graph(config: dict[str, Any], layers: int, weight: Callable[[str], A
 
     inputs = [helper.make_tensor_value_info("ids", TensorProto.INT32, ["windows", "tokens"])]
     outputs = [
-        helper.make_tensor_value_info(vectors, TensorProto.FLOAT, ["windows", 2 * config["hidden_size"]]),
-        helper.make_tensor_value_info(marks, TensorProto.FLOAT, ["windows", "tokens"]),
+        helper.make_tensor_value_info(vectors, TensorProto.FLOAT, ["windows", 2 * merged["words"].shape[1]]),
+        helper.make_tensor_value_info(marks, TensorProto.FLOAT, ["windows", "tokens", len(TOXICITY_HEADS)]),
     ]
     return helper.make_model(
         helper.make_graph(graph.nodes, "encoder", inputs, outputs, graph.constants),
@@ -90,21 +96,21 @@ def encoder_graph(config: dict[str, Any], layers: int, weight: Callable[[str], A
     )
 
 
-def _embed(graph: _Graph, weight: Callable[[str], Array], first_position: int) -> str:
+def _embed(graph: _Graph, merged: dict[str, Any]) -> str:
     # Padding is -1, which Gather reads as the last row; the mask keeps it from mattering.
-    steps, scales = quantise_rows(weight("embeddings.word_embeddings.weight"), 127)
-    words = graph.op("Cast", graph.op("Gather", graph.constant(steps, np.int8), "ids"), to=TensorProto.FLOAT)
-    words = graph.op("Mul", words, graph.op("Gather", graph.constant(scales[:, None]), "ids"))
-    positions = weight("embeddings.position_embeddings.weight")[first_position:]
-    table = graph.constant(positions + weight("embeddings.token_type_embeddings.weight")[0])
+    words = graph.op("Cast", graph.op("Gather", graph.constant(merged["words"], np.int8), "ids"), to=TensorProto.FLOAT)
+    words = graph.op("Mul", words, graph.op("Gather", graph.constant(merged["words.scale"][:, None]), "ids"))
+    table = graph.constant(merged["positions"])
     used = graph.op("Slice", table, graph.constant([0], np.int64), graph.op("Shape", "ids", start=1))
     return graph.norm(graph.op("Add", words, used), "embeddings")
 
 
 def _pool(graph: _Graph, weight: Callable[[str], Array], hidden: str, mask: str) -> tuple[str, str]:
-    never, second_axis = graph.constant(-1e4), graph.constant([1], np.int64)
-    logits = graph.op("MatMul", hidden, graph.constant(weight("marks.weight")[0]))
-    marks = graph.op("Where", mask, graph.op("Add", logits, graph.constant(weight("marks.bias"))), never)
+    never, second_axis = graph.constant(NEVER), graph.constant([1], np.int64)
+    logits = graph.op("MatMul", hidden, graph.constant(weight("marks.weight").T))
+    logits = graph.op("Add", logits, graph.constant(weight("marks.bias")))
+    marks = graph.op("Where", graph.op("Unsqueeze", mask, graph.constant([2], np.int64)), logits, never)
+    abusive = graph.op("Gather", marks, graph.constant(0, np.int64), axis=2)
     even = graph.op("Where", mask, graph.constant(0), never)
-    shares = graph.op("Concat", *(graph.op("Unsqueeze", each, second_axis) for each in (even, marks)), axis=1)
+    shares = graph.op("Concat", *(graph.op("Unsqueeze", each, second_axis) for each in (even, abusive)), axis=1)
     return graph.op("Flatten", graph.op("MatMul", graph.op("Softmax", shares), hidden)), marks

@@ -13,17 +13,17 @@ from mimawari.scoring.scorer import ScoringFailed, assessments, portions
 class InProcessScorer:
     def __init__(self, bundle: Bundle) -> None:
         self._engine, self._model = Engine.in_process(bundle), bundle.model
-        self._thread = ThreadPoolExecutor(1, "engine")
+        self._threads = ThreadPoolExecutor(2, "engine")  # One scores n-grams while the other waits for the encoder.
 
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
         assessed = []
         for rows in portions(texts):
             try:
-                scores, spans = await asyncio.wrap_future(self._thread.submit(self._engine, texts[rows], leads[rows]))
+                scores, spans = await asyncio.wrap_future(self._threads.submit(self._engine, texts[rows], leads[rows]))
             except Exception as error:
                 raise ScoringFailed(type(error).__name__) from None  # Its message could quote a comment.
             assessed += assessments(scores, spans, leads[rows], self._model)
         return assessed
 
     async def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)

@@ -1,11 +1,9 @@
 """Hashed character n-grams, which catch the slang and names that the encoder's vocabulary lacks."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from mimawari.events.text import Span
 from mimawari.scoring.bundle import Array, Bundle
 
 BITS = 20
@@ -14,15 +12,7 @@ LONGEST = 4
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _EDGE = "\x00"
-_PUNCTUATION = np.array([ord(mark) for mark in "、。・,._"], np.uint64)
-# Abuse is scored a sentence or so at a time, so that civil text around it cannot dilute it.
-SEGMENT = re.compile(r".{32,128}?[。.!?\n]+|.{1,128}", re.DOTALL)
-# A stop inside a short quotation does not end a sentence: quoting abuse is not abuse.
-_SENTENCE = re.compile(r"(?:「[^「」]{1,60}」|\"[^\"]{1,60}\"|[^。.!?\n]){2,80}[。.!?]?")
-_COMPANY = 40
-"""Characters around a sentence that may drown it out."""
-_SUSPECT = -1.5
-_MOST_SUSPECTS = 16
+_PUNCTUATION = np.array([ord(mark) for mark in "、。・,._/|\n"], np.uint64)
 
 
 def hashed(texts: Sequence[str]) -> tuple[Array, Array]:
@@ -64,35 +54,9 @@ class Wording:
         self._weights = bundle.weights("wording.")
 
     def logits(self, texts: Sequence[str]) -> Array:
-        """[texts, heads], each from its worst segment."""
-        segments = [SEGMENT.findall(text) or [""] for text in texts]
-        logits = self._logits([segment for some in segments for segment in some])
-        worst: Array = np.maximum.reduceat(logits, np.cumsum([0, *map(len, segments[:-1])]))
-        return worst
-
-    def suspects(self, texts: Sequence[str]) -> dict[int, list[Span]]:
-        """By text, the sentences that look abusive and are a small part of it.
-
-        The encoder reads these alone as well, since civil text around a sentence can drown it out.
-        """
-        sentences = {
-            (owner, match[0]): match.span()
-            for owner, text in enumerate(texts)
-            for match in _SENTENCE.finditer(text)
-            if len(text) - len(match[0]) > max(_COMPANY, len(match[0]))
-        }
-        suspects: dict[int, list[Span]] = {}
-        if sentences:
-            distinct = list(sentences)
-            logits = self._logits([sentence for _, sentence in distinct])[:, 0]
-            for index in np.argsort(-logits, kind="stable")[: (logits > _SUSPECT).sum()]:
-                if len(spans := suspects.setdefault(distinct[index][0], [])) < _MOST_SUSPECTS:
-                    spans.append(sentences[distinct[index]])
-        return suspects
-
-    def _logits(self, texts: Sequence[str]) -> Array:
+        """[texts, heads]."""
         owners, buckets = hashed(texts)
         counts, weights = np.bincount(owners), self._weights
-        sums = np.add.reduceat(weights["table"][buckets].astype(np.float32), np.cumsum(counts) - counts)
+        sums = np.add.reduceat(weights["table"].take(buckets, axis=0).astype(np.float32), np.cumsum(counts) - counts)
         logits: Array = sums * damping(counts)[:, None] * weights["scale"] + weights["bias"]
         return logits

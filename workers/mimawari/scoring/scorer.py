@@ -6,7 +6,7 @@ from typing import Final, Protocol
 import numpy as np
 
 from mimawari.errors import Outage
-from mimawari.events.scores import Assessment, Model, Scores
+from mimawari.events.scores import Assessment, Mark, Model, Scores
 from mimawari.scoring.bundle import Array
 
 MAX_ROWS = 512
@@ -84,5 +84,5 @@ def assessments(scores: Array, spans: Array, leads: Sequence[str], model: Model)
             row[-1] = None
         assessed.append(Assessment(Scores(*row), [], model))
     for index in np.flatnonzero(spans[:, 0, 0] >= 0):
-        assessed[index].spans.extend((start, end) for start, end in spans[index].tolist() if start >= 0)
+        assessed[index].spans.extend(Mark(*span) for span in spans[index].tolist() if span[0] >= 0)
     return assessed

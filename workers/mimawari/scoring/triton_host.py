@@ -10,9 +10,9 @@ import numpy as np
 import triton_python_backend_utils as triton
 
 from mimawari.scoring.bundle import Array, Bundle
-from mimawari.scoring.encoder import Encoder
-from mimawari.scoring.engine import Engine, Stage, objects
-from mimawari.scoring.heads import Relevance, Toxicity
+from mimawari.scoring.engine import Engine, bert_stage, objects, toxicity_stage
+from mimawari.scoring.heads import Stage
+from mimawari.scoring.relevance import Relevance
 
 
 class _Hosted:
@@ -47,22 +47,17 @@ class _Hosted:
 
 class Bert(_Hosted):
     def stage(self, bundle: Bundle) -> Stage:
-        return Encoder(bundle)
+        return bert_stage(bundle)
 
 
 class ToxicityHeads(_Hosted):
     def stage(self, bundle: Bundle) -> Stage:
-        heads = Toxicity(bundle)
-        heads(*_warm_up_row(bundle))
-        return heads
+        return toxicity_stage(bundle)
 
 
 class RelevanceHead(_Hosted):
     def stage(self, bundle: Bundle) -> Stage:
-        head = Relevance(bundle)
-        vector, text = _warm_up_row(bundle)
-        head(vector, vector, text, text)
-        return head
+        return Relevance(bundle)
 
 
 class Moderate(_Hosted):
@@ -70,8 +65,8 @@ class Moderate(_Hosted):
         engine = Engine(
             bundle,
             self._remote("bert", ["IDS"], ["VECTOR", "MARKS"]),
-            self._remote("toxicity", ["VECTOR", "TEXT"], ["SCORES"]),
-            self._remote("relevance", ["COMMENT", "ARTICLE", "TEXT", "LEAD"], ["OFF_TOPIC"]),
+            self._remote("toxicity", ["VECTOR", "QUICK", "SCRIPT"], ["SCORES"]),
+            self._remote("relevance", ["TEXT", "LEAD"], ["OFF_TOPIC"]),
         )
         model = msgspec.json.encode(bundle.model).decode()
         return lambda texts, leads: (*engine(texts, leads), objects([model] * len(texts)))
@@ -92,10 +87,6 @@ class Moderate(_Hosted):
             return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
         return call
-
-
-def _warm_up_row(bundle: Bundle) -> tuple[Array, Array]:
-    return np.ones_like(bundle.weights("toxicity.")["weight"][:1]), objects(["見回り"])
 
 
 def _read(tensor: Any) -> Array:

@@ -1,70 +1,66 @@
-"""Cut text into overlapping windows of tokens, so that the whole of a long comment is read."""
+"""Token ids for the encoder, in overlapping windows where a text has more than one holds."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import chain
 from math import ceil
-from operator import itemgetter
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Tokenizer
 
-from mimawari.events.text import Span
 from mimawari.scoring.bundle import Array
 
-WINDOW = 160
+WINDOW = 128
 """Tokens in a window, with the opening and closing ones."""
 OVERLAP = 24
 PADDING = -1
 TOKEN_BUDGET = 512
-"""Tokens in one encoder call, padding included. Larger calls fall out of a core's cache and get slower."""
+"""Tokens in one encoder call on a CPU, padding included. Larger calls fall out of a core's cache and get slower."""
 
 
-class Window(NamedTuple):
-    owner: int
-    """The index of the text that it is cut from."""
-    encoding: Encoding
-    start: int
-    end: int
+@cache
+def load_tokenizer(file: Path) -> Tokenizer:
+    return Tokenizer.from_file(str(file))
+
+
+def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+    tokenizer.encode_special_tokens = True  # A comment that spells out "</s>" is text like any other.
+    return [each.ids for each in tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
 
 
 class Windows:
-    """Every window of some folded texts, in order. Each text has at least one, and one more for each `focus` span."""
+    """Every window of some texts, in order. Each text has at least one."""
 
-    def __init__(self, tokenizer: Tokenizer, texts: Sequence[str], focus: Mapping[int, list[Span]] = {}) -> None:
-        opening, closing = tokenizer.encode("").ids
-        # A comment that spells out "</s>" is text like any other.
-        tokenizer.encode_special_tokens = True
-        self.windows: list[Window] = []
-        self.texts: list[str] = []
+    def __init__(self, tokenizer: Tokenizer, texts: Sequence[str], width: int = WINDOW) -> None:
+        template = tokenizer.encode("").ids
+        self.lead_in: int = tokenizer.encode("a").special_tokens_mask.index(0)
+        """Special tokens before the text's own."""
+        room = width - len(template)
+        self.cuts: list[tuple[int, int, int]] = []
+        """Each window's text, and the range of that text's tokens that it holds."""
         rows: list[list[int]] = []
         firsts = []
-        for owner, encoding in enumerate(tokenizer.encode_batch(list(texts), add_special_tokens=False)):
-            ids, cuts, text = encoding.ids, list(_cuts(len(encoding))), texts[owner]
-            offsets = encoding.offsets if len(cuts) > 1 or owner in focus else []
-            cuts += _token_ranges(offsets, focus.get(owner, []))
+        for owner, ids in enumerate(tokenise(tokenizer, texts)):
             firsts.append(len(rows))
-            for start, end in cuts:
-                rows.append([opening, *ids[start:end], closing])
-                self.windows.append(Window(owner, encoding, start, end))
-                self.texts.append(text[offsets[start][0] : offsets[end - 1][1]] if offsets else text)
-        self.firsts: Array = np.array(firsts)
+            for start, end in _cuts(len(ids), room) if len(ids) > room else [(0, len(ids))]:
+                rows.append(ids[start:end])
+                self.cuts.append((owner, start, end))
+        self.firsts: Array = np.array(firsts, int)
         """The index of each text's first window."""
-        self.ids: Array = np.full((len(rows), WINDOW), PADDING, np.int32)
-        for index, row in enumerate(rows):
-            self.ids[index, : len(row)] = row
+        ends = np.fromiter(map(len, rows), int, len(rows))[:, None] + self.lead_in
+        self.ids: Array = np.full((len(rows), width), PADDING, np.int32)
+        inside = np.arange(width) < ends
+        inside[:, : self.lead_in] = False
+        self.ids[inside] = np.fromiter(chain.from_iterable(rows), np.int32)
+        self.ids[:, : self.lead_in] = template[: self.lead_in]
+        closing = np.array(template[self.lead_in :], np.int32)
+        np.put_along_axis(self.ids, ends + np.arange(len(closing)), closing[None], axis=1)
 
 
-def _token_ranges(offsets: list[Span], spans: list[Span]) -> Iterator[tuple[int, int]]:
-    for first, last in spans:
-        start, end = bisect_right(offsets, first, key=itemgetter(1)), bisect_left(offsets, last, key=itemgetter(0))
-        if start < end:
-            yield start, min(end, start + WINDOW - 2)
-
-
-def _cuts(tokens: int) -> Iterator[tuple[int, int]]:
+def _cuts(tokens: int, room: int) -> Iterator[tuple[int, int]]:
     """As few windows as fit, of even length."""
-    count = max(1, ceil((tokens - OVERLAP) / (WINDOW - 2 - OVERLAP)))
+    count = ceil((tokens - OVERLAP) / (room - OVERLAP))
     stride = ceil((tokens - OVERLAP) / count)
     for index in range(count):
         yield index * stride, min(tokens, (index + 1) * stride + OVERLAP)
@@ -76,7 +72,7 @@ def by_length(ids: Array, budget: int = TOKEN_BUDGET) -> list[tuple[Array, int]]
     order = np.argsort(-lengths, kind="stable")
     groups, start = [], 0
     while start < len(order):
-        width = int(lengths[order[start]])
+        width = max(1, int(lengths[order[start]]))
         rows = order[start : start + max(1, budget // width)]
         # A further call costs about as much as 8 tokens, so a much shorter row waits for it.
         rows = rows[lengths[rows] >= width - max(8, width // 8)]

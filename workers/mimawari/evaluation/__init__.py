@@ -1,0 +1,1 @@
+"""Labelled comments, and how well a bundle does on them."""

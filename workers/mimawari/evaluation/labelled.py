@@ -1,0 +1,54 @@
+"""A site's own labelled comments, from a file."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from mimawari.errors import MimawariError
+from mimawari.evaluation.examples import Example, example
+from mimawari.events.inbound import MAX_TEXT
+from mimawari.events.text import storable
+from mimawari.files.reader import EventFile
+
+_YES_OR_NO = {
+    **dict.fromkeys(["1", "true", "yes", "y", "toxic", "hide", "はい"], 2),
+    **dict.fromkeys(["0", "false", "no", "n", "fine", "allow", "いいえ"], 0),
+}
+_LABELS = {"level": {"0": 0, "1": 1, "2": 2}, "toxic": _YES_OR_NO, "label": _YES_OR_NO}
+_MOST_FAULTS = 10
+
+
+def read_labelled(path: Path, encoding: str) -> list[Example]:
+    """Every row or none, since figures on a part of a file would mislead."""
+    examples, faults = [], []
+    with EventFile(path, encoding) as file:
+        for line, fields in file.records():
+            if isinstance(read := fields if isinstance(fields, str) else _example(fields), Example):
+                examples.append(read)
+            elif read:
+                faults.append(f"{file.name}, line {line}: {read}")
+                if len(faults) == _MOST_FAULTS:
+                    break
+    if faults or not examples:
+        raise MimawariError("\n".join(faults) or f"{path} holds no labelled comment.")
+    return examples
+
+
+def _example(fields: dict[str, Any]) -> Example | str | None:
+    """The example, or what is wrong with the row. None for an event that is no comment."""
+    if fields.get("type") not in (None, "comment"):
+        return None
+    text, column = fields.get("text"), next((name for name in _LABELS if fields.get(name) is not None), None)
+    if not isinstance(text, str) or len(text) > MAX_TEXT:
+        return f"`text` must be text, of at most {MAX_TEXT:,} characters"
+    if not column:
+        return "no label; give it `level` (0 fine, 1 borderline, 2 remove) or `toxic` (true or false)"
+    level = _LABELS[column].get(
+        unicodedata.normalize("NFKC", str(fields[column])).strip().casefold().removesuffix(".0")
+    )
+    if level is None:
+        advice = "" if column == "level" else "; for three grades, name the column `level`"
+        return f"`{column}` must be one of {', '.join(_LABELS[column])}{advice}"
+    kinds = fields.get("categories")
+    return example(storable(text), level, re.findall(r"\w+", str(kinds).casefold()) if kinds else None, None)
