@@ -1,6 +1,7 @@
 """Turn a bundle's toxicity logits into probabilities, and choose its thresholds, on the dev split."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from mimawari.learning.pieces import targets
 from mimawari.scoring.bundle import TOKENIZER, Array
 from mimawari.scoring.encoder import best_encoder
 from mimawari.scoring.engine import Engine
-from mimawari.scoring.heads import Toxicity
+from mimawari.scoring.heads import Stage, Toxicity
 from mimawari.scoring.ngrams import Wording
 from mimawari.scoring.passages import Passages
 from mimawari.scoring.relevance import Relevance
@@ -28,7 +29,7 @@ REVIEWED_SHARE = 0.015
 """Of fine comments, the most that may go to review for toxicity."""
 DOUBTED_SHARE = 0.2
 """Of fine text, the share that goes to the encoder. It sets the balance of speed and quality."""
-_MARKS = (-2, -1.5, -1, -0.5, 0, 0.5, 1)
+_MARKS = list(product((-2, -1, 0, 1), (1, 2, 99)))
 
 
 class Calibration:
@@ -42,7 +43,7 @@ class Calibration:
         """Fills in the draft's arrays. The thresholds are the lowest that keep their promise on every dev set."""
         self._toxicity()
         self._evidence()
-        engine = self._engine()
+        engine = self._engine(self._bert)
         scored = [(held_out.assessed(engine, [e.text for e in some])[0][:, 0], levels(some)) for some in self._sets]
         review = max(exceeded_by(scores[known == 0], REVIEWED_SHARE) for scores, known in scored)
         # A dev set holds only dozens of hidden comments, so the calibrated score must vouch for each as well.
@@ -53,8 +54,8 @@ class Calibration:
             "profanity": Threshold(review=max(review, 0.8)),
         }
 
-    def _engine(self) -> Engine:
-        return Engine(self._draft, self._bert, Toxicity(self._draft), Relevance(self._draft))
+    def _engine(self, bert: Stage) -> Engine:
+        return Engine(self._draft, bert, Toxicity(self._draft), Relevance(self._draft))
 
     def _toxicity(self) -> None:
         examples = [each for some in self._sets for each in some] + self._dev.labelled("written_en")
@@ -81,12 +82,17 @@ class Calibration:
         self._draft.arrays.update({name: np.array(value, np.float32) for name, value in fitted.items()})
 
     def _evidence(self) -> None:
-        """The mark from which a token is evidence, by character F1."""
-        marked = self._draft.arrays["cascade.marked"] = np.zeros(2, np.float32)
+        """The mark from which a token is evidence, and how far below the strongest it may be, by character F1."""
+        marked = self._draft.arrays["cascade.marked"] = np.zeros((2, 2), np.float32)
         japanese = [each for name in THREADS for each in self._dev.comments(name, "ja") if each.level == 2]
-        engine = self._engine()
+        encoded: dict[bytes, tuple[Array, ...]] = {}
 
-        def f1(script: int, examples: list[Example], mark: float) -> float:
+        def bert_once(ids: Array) -> tuple[Array, ...]:
+            return encoded.get(ids.tobytes()) or encoded.setdefault(ids.tobytes(), self._bert(ids))
+
+        engine = self._engine(bert_once)
+
+        def f1(script: int, examples: list[Example], mark: tuple[int, int]) -> float:
             marked[script] = mark
             found = held_out.assessed(engine, [each.text for each in examples])[1]
             return sum(character_f1(spans, each.spans or ()) for spans, each in zip(found, examples, strict=True))

@@ -48,7 +48,8 @@ class Cascade:
             likely = (passages.worst(scores) >= _LIKELY) @ (1 << np.arange(scores.shape[1]))
             flagged = np.flatnonzero(read.max(axis=1) >= _WORTH_EVIDENCE)
             for owner, (script, tokens) in self._marked_tokens(passages, windows, rows, marks, flagged).items():
-                if runs := strongest_runs(folded[owner], tokens, self._marked[script], int(likely[owner])):
+                marked, within = self._marked[script]
+                if runs := strongest_runs(folded[owner], tokens, marked, within, int(likely[owner])):
                     spans = unfold(texts[owner], [(run.start, run.end) for run in runs])
                     evidence[owner, : len(runs)] = [(*span, run.kinds) for span, run in zip(spans, runs, strict=True)]
         return passages.worst(scores), evidence

@@ -28,23 +28,24 @@ def marked_tokens(offsets: list[Span], shift: int, marks: Array) -> Iterator[Run
     """The tokens of a window that could be evidence. `marks` is [tokens, heads]."""
     for token in (marks[:, 0] >= _FAINTEST).nonzero()[0].tolist():
         mark, *kinds = marks[token].tolist()
-        bits = sum(2 << head for head, logit in enumerate(kinds) if logit >= min(-0.5, max(kinds)))
+        # Its likeliest kind, and any other that is likely and not far behind: a slur is both insult and hate.
+        lowest = min(max(kinds), max(-0.5, max(kinds) - 3))
+        bits = sum(2 << head for head, logit in enumerate(kinds) if logit >= lowest)
         yield Run(offsets[token][0] + shift, offsets[token][1] + shift, mark, bits)
 
 
-def strongest_runs(text: str, tokens: Iterable[Run], marked: float, likely: int = 0) -> list[Run]:
-    """Runs of tokens, in the text's order: those with a logit from `marked`, and those near the strongest.
+def strongest_runs(text: str, tokens: Iterable[Run], marked: float, within: float, likely: int = 0) -> list[Run]:
+    """Runs of tokens, in the text's order: those with a logit from `marked` that is `within` reach of the strongest.
 
-    So are those near the strongest of each kind in `likely`, or a plain insult would outshine a threat beside it.
+    The strongest are always kept, and those of each kind in `likely`, or an insult would outshine a threat beside it.
     """
     links = [link.span() for link in LINK.finditer(text)]
     outside = (token for token in tokens if not any(start < token.end <= end for start, end in links))
     words = [word for token in outside if (word := _whole_word(text, token))]
-    kept = {word for word in words if word.mark >= marked}
-    for some in (
-        words,
-        *([word for word in words if word.kinds & likely & 1 << bit] for bit in range(likely.bit_length())),
-    ):
+    lowest = max(marked, max((word.mark for word in words), default=0) - within)
+    kept = {word for word in words if word.mark >= lowest}
+    kinds = [1 << bit for bit in range(likely.bit_length()) if likely >> bit & 1]
+    for some in (words, *([word for word in words if word.kinds & kind] for kind in kinds)):
         strongest = max((word.mark for word in some), default=0)
         kept.update(word for word in some if word.mark >= strongest - _NEAR)
     runs: list[Run] = []
