@@ -1,8 +1,9 @@
 """What each method adds, and how many labels it takes. Figures are average precision on the dev splits.
 
-python -m benchmarks.methods DATA parts                 the default bundle, with parts of it switched off
-python -m benchmarks.methods DATA baselines             n-grams and doc2vec, by the number of labels
-python -m benchmarks.methods DATA VARIANT [LESSONS]     a small Japanese model, trained for the purpose
+python -m benchmarks.methods DATA parts [SPLIT]       the default bundle, with parts of it switched off
+python -m benchmarks.methods DATA relevance [SPLIT]   its relevance towers, by feature and by length
+python -m benchmarks.methods DATA baselines           n-grams and doc2vec, by the number of labels
+python -m benchmarks.methods DATA VARIANT [LESSONS]   a small Japanese model, trained for the purpose
 """
 
 import json
@@ -15,6 +16,7 @@ from unittest.mock import patch
 
 import msgspec
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from mimawari.evaluation import held_out
 from mimawari.evaluation.corpus import THREADS, Corpus
@@ -29,7 +31,7 @@ from mimawari.learning.train import train_bundle
 from mimawari.learning.variations import disguised
 from mimawari.scoring.build import DEFAULT_BUNDLE, build, serving_bundle
 from mimawari.scoring.bundle import TOKENIZER, Bundle
-from mimawari.scoring.engine import Engine
+from mimawari.scoring.engine import Engine, objects
 from mimawari.scoring.heads import Toxicity
 from mimawari.scoring.relevance import Relevance
 from mimawari.scoring.windows import by_length, load_tokenizer
@@ -119,6 +121,24 @@ def parts(data, split="dev"):
     show("without the cascade or quantisation", engine, draft, {each: sets[each] for each in ("forum", "news")})
 
 
+def relevance(data, split="dev"):
+    """AUC for moved Japanese comments: of the score, of single features, and for comments joined to news length."""
+    model, random = Relevance(serving_bundle()), Random(0)
+    threads = [each for each in Corpus(data, split).threads("news_threads") if each.source == "ja"]
+    on_topic = [[remark.text for remark in each.remarks if remark.on_topic] for each in threads]
+    joined = [
+        replace(thread, remarks=[Remark("".join(random.sample(texts, 4))) for _ in range(20)])
+        for thread, texts in zip(threads, on_topic, strict=True)
+    ]
+    for name, some in {"as written": threads, "four joined": joined}.items():
+        pairs = [pair for pair in held_out.relevance_pairs(some) if pair.movable]
+        texts, leads = objects([fold(pair.text) for pair in pairs]), objects([pair.lead for pair in pairs])
+        features = model.features(texts, leads)
+        scores = {"score": model(texts, leads)[0], "cosine alone": -features[:, 0], "like words alone": -features[:, 1]}
+        moved = [pair.moved for pair in pairs]
+        print(json.dumps({"comments": name} | {k: round(roc_auc_score(moved, v), 3) for k, v in scores.items()}))
+
+
 def doc2vec(train, held, members=5):
     """An ensemble that learns a vector for each class, and compares a comment's inferred vector with both."""
     from gensim.models.doc2vec import Doc2Vec, TaggedDocument
@@ -145,6 +165,7 @@ def baselines(data):
 
 if __name__ == "__main__":
     data, name, *rest = sys.argv[1:]
-    {"parts": parts, "baselines": baselines}.get(name, lambda data, *rest: variant(data, name, *rest))(
-        Path(data), *rest
-    )
+    if study := {"parts": parts, "relevance": relevance, "baselines": baselines}.get(name):
+        study(Path(data), *rest)
+    else:
+        variant(Path(data), name, *rest)

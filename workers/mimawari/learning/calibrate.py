@@ -58,7 +58,10 @@ class Calibration:
         return Engine(self._draft, bert, Toxicity(self._draft), Relevance(self._draft))
 
     def _toxicity(self) -> None:
-        examples = [each for some in self._sets for each in some] + self._dev.labelled("written_en")
+        # The other English sets are easy. These hold the slurs and group names that a fine comment can hold too.
+        hard = [*self._dev.labelled("written_en"), *self._dev.hate("en_hatexplain"), *self._dev.hate("en_davidson")]
+        usual = [each for some in self._sets for each in some]
+        examples = usual + [each for each in hard if each.level != 1]
         passages = Passages([fold(each.text) for each in examples])
         windows = Windows(load_tokenizer(self._draft.folder / TOKENIZER), passages.texts)
         quick = Wording(self._draft).logits(passages.texts)
@@ -76,7 +79,7 @@ class Calibration:
             alone.append(
                 [fit_logistic(passages.worst(quick)[rows, head, None], wanted[:, head], weights) for head in heads]
             )
-            fine = (known == 0)[passages.owners] & (passages.scripts == script)
+            fine = (known == 0)[passages.owners] & (passages.owners < len(usual)) & (passages.scripts == script)
             doubts.append(np.quantile(quick[fine, 0], 1 - DOUBTED_SHARE, weights=sizes[fine], method="inverted_cdf"))
         fitted = {"toxicity.calibration": blends, "cascade.calibration": alone, "cascade.doubt": doubts}
         self._draft.arrays.update({name: np.array(value, np.float32) for name, value in fitted.items()})
