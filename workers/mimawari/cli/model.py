@@ -60,6 +60,7 @@ def fit(
     base: Base = None,
     layers: Layers = None,
     epochs: Epochs = Recipe.epochs,
+    rate: Annotated[float, typer.Option(min=0, help="The peak learning rate.")] = Recipe.rate,
     start: Annotated[Path | None, typer.Option(help="The folder that `pretrain` wrote.")] = None,
     lessons: Annotated[list[Path] | None, typer.Option(help="A file that `teach` wrote. Repeat for several.")] = None,
     without: Annotated[list[LeftOut] | None, typer.Option(help="Leave this out, to measure what it adds.")] = None,
@@ -69,7 +70,7 @@ def fit(
     from mimawari.learning.train import train_bundle
 
     left_out = frozenset(cast(Ingredient, str(each)) for each in without or ())
-    recipe = Recipe(epochs=epochs, start=start, lessons=tuple(lessons or ()), without=left_out)
+    recipe = Recipe(epochs=epochs, rate=rate, start=start, lessons=tuple(lessons or ()), without=left_out)
     print(f"Wrote {train_bundle(data, out, _manifest(base, layers), recipe).version} to {out}.", file=sys.stderr)
 
 

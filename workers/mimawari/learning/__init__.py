@@ -1,1 +1,1 @@
-"""Training and measuring a bundle. Needs the `train` extra."""
+"""Training a bundle. Needs the `train` extra."""

@@ -9,20 +9,20 @@ from rich.console import Console
 from rich.progress import track
 from torch import Tensor, nn
 
+from mimawari.learning.recipe import Recipe
+
 Step = Callable[[], Tensor]
 """Computes the loss of one batch."""
-
-_PEAK_RATE = 1.2e-3
 
 
 def trained(module: nn.Module) -> dict[str, nn.Parameter]:
     return {name: value for name, value in module.named_parameters() if value.requires_grad}
 
 
-def descend(module: nn.Module, steps_of: Callable[[Random], list[Step]], epochs: int, checkpoint: Path) -> None:
+def descend(module: nn.Module, steps_of: Callable[[Random], list[Step]], recipe: Recipe, checkpoint: Path) -> None:
     """Train, going on from `checkpoint` if it exists."""
-    parameters = trained(module)
-    optimiser = torch.optim.AdamW(parameters.values(), _PEAK_RATE, weight_decay=0.02, fused=True)
+    parameters, epochs = trained(module), recipe.epochs
+    optimiser = torch.optim.AdamW(parameters.values(), recipe.rate, weight_decay=0.02, fused=True)
     finished = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, "cpu", weights_only=True)
@@ -31,10 +31,10 @@ def descend(module: nn.Module, steps_of: Callable[[Random], list[Step]], epochs:
         finished = saved["epochs"]
     module.train()
     for epoch in range(finished, epochs):
-        steps = steps_of(Random(f"{torch.initial_seed()} {epoch}"))
+        steps = steps_of(Random(f"{recipe.seed} {epoch}"))
         for number, loss in enumerate(track(steps, f"Epoch {epoch + 1} of {epochs}", console=Console(stderr=True))):
             done = (epoch + (number + 1) / len(steps)) / epochs
-            optimiser.param_groups[0]["lr"] = _PEAK_RATE * min(done / 0.04, 1.001 - done)
+            optimiser.param_groups[0]["lr"] = recipe.rate * min(done / 0.04, 1.001 - done)
             torch.autograd.backward(loss())
             nn.utils.clip_grad_norm_(parameters.values(), 1.0)
             optimiser.step()

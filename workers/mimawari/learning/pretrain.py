@@ -20,6 +20,7 @@ from mimawari.events.text import fold
 from mimawari.learning.descent import Step, descend, trained
 from mimawari.learning.finetune import first_windows
 from mimawari.learning.network import Network
+from mimawari.learning.recipe import Recipe
 from mimawari.learning.towers import Towers
 from mimawari.scoring.base import fetch_base, served_tokenizer
 from mimawari.scoring.bundle import Manifest
@@ -79,7 +80,7 @@ def pretrain(manifest: Manifest, stages: Sequence[Sequence[Thread]], epochs: int
     for threads in stages:
         run.update(repr(threads).encode())
         checkpoints.append(out / f"checkpoint-{run.hexdigest()[:8]}.pt")
-        descend(pretraining, partial(pretraining.steps, threads), epochs, checkpoints[-1])
+        descend(pretraining, partial(pretraining.steps, threads), Recipe(epochs=epochs), checkpoints[-1])
         towers.fit(threads)
     state = {f"network.{name}": value for name, value in trained(network).items()}
     state |= {f"towers.{name}": value for name, value in towers.state_dict().items()}

@@ -11,6 +11,8 @@ Ingredient = Literal["written", "civil", "grades", "disguises", "padding", "engl
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     epochs: int = 5
+    rate: float = 1.2e-3
+    """The peak learning rate."""
     start: Path | None = None
     """The folder that pre-training wrote."""
     lessons: tuple[Path, ...] = ()

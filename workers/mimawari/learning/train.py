@@ -36,17 +36,10 @@ def train_bundle(data: Path, out: Path, manifest: Manifest, recipe: Recipe) -> B
     finetuning = Finetuning(network, tokenizer, mixture)
     out.mkdir(parents=True, exist_ok=True)
     # Named for its run, so that a run with other settings or data does not go on from it.
-    run = repr(
-        (
-            manifest,
-            recipe.epochs,
-            recipe.start,
-            recipe.seed,
-            [(e.text, e.level, e.strength) for e in mixture.epoch(Random(0))],
-        )
-    )
+    texts = [(each.text, each.level, each.strength) for each in mixture.epoch(Random(0))]
+    run = repr((manifest, recipe.epochs, recipe.rate, recipe.start, recipe.seed, texts))
     checkpoint = out / f"checkpoint-{sha256(run.encode()).hexdigest()[:8]}.pt"
-    descend(network, finetuning.steps, recipe.epochs, checkpoint)
+    descend(network, finetuning.steps, recipe, checkpoint)
     towers.fit(threads)
     with step("Measuring ranges for quantisation, and fitting the n-gram table"):
         weights = network.export(finetuning.samples(1000)) | towers.export() | fit_wording(mixture.weighted())
