@@ -12,6 +12,9 @@ MAX_SPANS = 8
 _FAINTEST = -3.0
 """Below this logit a token is no evidence, even the strongest of a flagged comment."""
 _NEAR = 0.3
+"""How far, in logits, a word may be behind the strongest and still count as one of them."""
+_BEHIND = 1
+"""The same for the kinds of one word."""
 _NO_WORD = re.compile(r"[ぁ-ゖa-z]?[\s、。,.!?]*")
 _LETTER = re.compile("[a-z0-9*]")
 
@@ -29,7 +32,7 @@ def marked_tokens(offsets: list[Span], shift: int, marks: Array) -> Iterator[Run
     for token in (marks[:, 0] >= _FAINTEST).nonzero()[0].tolist():
         mark, *kinds = marks[token].tolist()
         # Its likeliest kind, and any other that is likely and not far behind: a slur is both insult and hate.
-        lowest = min(max(kinds), max(-0.5, max(kinds) - 3))
+        lowest = min(max(kinds), max(-0.5, max(kinds) - _BEHIND))
         bits = sum(2 << head for head, logit in enumerate(kinds) if logit >= lowest)
         yield Run(offsets[token][0] + shift, offsets[token][1] + shift, mark, bits)
 
