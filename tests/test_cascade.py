@@ -140,6 +140,15 @@ def test_evidence_is_whole_words_and_never_a_stray_particle():
     assert strongest_runs("https://a.example/idiot", [Run(18, 23, 2.0, 2)], 0, 99) == []
 
 
+def test_punctuation_does_not_outshine_a_word_nor_many_insults_a_threat():
+    assert [run[:2] for run in strongest_runs("idiot, really !", [Run(0, 5, 1, 2), Run(14, 15, 2.5, 2)], 0, 1)] == [
+        (0, 5)
+    ]
+    tokens = [*(Run(at, at + 2, 5, 2) for at in range(0, 45, 5)), Run(45, 47, 3, 4)]
+    runs = strongest_runs("ab , " * 10, tokens, 0, 1, likely=6)
+    assert [run.kinds for run in runs] == [2] * 7 + [4]
+
+
 @pytest.mark.parametrize("length", [1, 30])
 def test_reactions_and_replies_are_on_topic_and_spam_is_not(engine, bundle, length):
     reactions = [

@@ -186,7 +186,10 @@ async def test_a_replay_from_offset_zero_changes_nothing(site, worker, start_wor
     await site.settle()
     worker.stop()
     settings, before = site.settings, await site.read()
-    async with AIOKafkaConsumer(bootstrap_servers=settings.kafka, group_id=consumer_group(settings)) as operator:
+    # With automatic commits, it would put back on closing any offset that it had read by then.
+    async with AIOKafkaConsumer(
+        bootstrap_servers=settings.kafka, group_id=consumer_group(settings), enable_auto_commit=False
+    ) as operator:
         topics = [settings.topic_prefix + topic for topic in ("articles", "comments")]
         operator.assign([TopicPartition(topic, number) for topic in topics for number in range(settings.partitions)])
         await operator.commit(dict.fromkeys(operator.assignment(), 0))

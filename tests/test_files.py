@@ -2,12 +2,16 @@ import os
 import pty
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from mimawari.errors import MimawariError
-from mimawari.events.decode import Refusal
-from mimawari.files.reader import EventFile
+from mimawari.events.decode import Refusal, decode
+from mimawari.files.moderate import moderate
+from mimawari.files.reader import EventFile, Row
+from mimawari.policy.site import Policies
+from mimawari.scoring.in_process import InProcessScorer
 from tests.newsroom import ABUSE, FINE, about, article, as_bytes, comment, json_lines, mimawari
 
 
@@ -168,3 +172,19 @@ def test_a_mistake_gets_one_clear_line(arguments, environment, named):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert named in done.stderr
     assert "hunter2" not in done.stderr
+
+
+async def test_a_steady_trickle_is_decided_before_it_ends(bundle):
+    sent, enough = [], threading.Event()
+
+    def trickle():
+        while len(sent) < 400 and not enough.wait(0.02):
+            sent.append(as_bytes(comment(str(len(sent)))))
+            yield Row(len(sent), sent[-1], decode(sent[-1]))
+
+    decided = []
+    async for results in moderate(trickle(), InProcessScorer(bundle), Policies()):
+        decided += results
+        if decided:
+            enough.set()
+    assert len(decided) == len(sent) < 400

@@ -4,6 +4,7 @@ import asyncio
 import queue
 import sqlite3
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import closing
@@ -21,7 +22,7 @@ from mimawari.scoring.scorer import UNSCORABLE, Scorer, assess
 
 _CHUNK_ROWS = 512
 _CHUNK_BYTES = 1_000_000
-_CHUNK_WAIT = 0.05
+_CHUNK_WAIT = 0.1
 _CHUNKS_AHEAD = 2
 
 
@@ -116,20 +117,24 @@ def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
 
     threading.Thread(target=read, daemon=True).start()
     chunk: list[Row] = []
-    size, idle = 0, True
+    size, due = 0, None
     while True:
         try:
-            item: Row | Exception | None = waiting.get(timeout=None if idle else _CHUNK_WAIT)
+            # Counted from a chunk's first row, or a steady trickle would never be decided.
+            item: Row | Exception | None = waiting.get(timeout=due and max(0.005, due - time.monotonic()))
         except queue.Empty:
-            idle = True
-        else:
-            if not isinstance(item, Row):
-                break
-            chunk.append(item)
-            size, idle = size + len(item.raw), False
-        if idle or len(chunk) == _CHUNK_ROWS or size > _CHUNK_BYTES:
-            yield from (chunk, []) if idle else (chunk,)
-            chunk, size = [], 0
+            yield from (chunk, [])
+            chunk, size, due = [], 0, None
+            continue
+        if not isinstance(item, Row):
+            break
+        if not chunk:
+            due = time.monotonic() + _CHUNK_WAIT
+        chunk.append(item)
+        size += len(item.raw)
+        if len(chunk) == _CHUNK_ROWS or size > _CHUNK_BYTES:
+            yield chunk
+            chunk, size, due = [], 0, time.monotonic() + _CHUNK_WAIT
     yield from (chunk, [])
     if item:
         raise item

@@ -40,13 +40,14 @@ class EventFile:
             raise MimawariError(f"Cannot read {path}: {error.strerror}.") from error
         except LookupError as error:
             raise MimawariError(f"There is no encoding named {encoding}. Try utf-8, cp932 or utf-16.") from error
-        self._size = path.stat().st_size if path.is_file() else 0
+        self._is_regular = self.name != "-" and path.is_file()
+        self._size = path.stat().st_size if self._is_regular else 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.name != "-":
+        if self._is_regular:  # Closing a pipe would wait for a thread that is still reading it.
             self._text.close()
 
     def share_read(self) -> float | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
 from mimawari.events.scores import Threshold
 from mimawari.learning.calibrate import Calibration
-from mimawari.learning.descent import descend
+from mimawari.learning.descent import descend, trained
 from mimawari.learning.draft import Draft
 from mimawari.learning.finetune import Finetuning
 from mimawari.learning.lexical import fit_wording
@@ -35,9 +35,10 @@ def train_bundle(data: Path, out: Path, manifest: Manifest, recipe: Recipe) -> B
     network, towers, tokenizer = models(manifest, recipe.start)
     finetuning = Finetuning(network, tokenizer, mixture)
     out.mkdir(parents=True, exist_ok=True)
-    # Named for its run, so that a run with other settings or data does not go on from it.
+    # Named for its run, so that a run with other settings, data or starting weights does not go on from it.
     texts = [(each.text, each.level, each.strength) for each in mixture.epoch(Random(0))]
-    run = repr((manifest, recipe.epochs, recipe.rate, recipe.start, recipe.seed, texts))
+    start = sum(value.sum().item() for value in trained(network).values())
+    run = repr((manifest, recipe.epochs, recipe.rate, recipe.seed, round(start, 1), texts))
     checkpoint = out / f"checkpoint-{sha256(run.encode()).hexdigest()[:8]}.pt"
     descend(network, finetuning.steps, recipe, checkpoint)
     towers.fit(threads)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from math import inf
 from typing import NamedTuple
 
 from mimawari.events.text import Span
@@ -15,6 +16,7 @@ _NEAR = 0.3
 """How far, in logits, a word may be behind the strongest and still count as one of them."""
 _BEHIND = 1
 """The same for the kinds of one word."""
+_ANY = ~0
 _NO_WORD = re.compile(r"[ぁ-ゖa-z]?[\s、。,.!?]*")
 _LETTER = re.compile("[a-z0-9*]")
 
@@ -42,23 +44,31 @@ def strongest_runs(text: str, tokens: Iterable[Run], marked: float, within: floa
 
     The strongest are always kept, and those of each kind in `likely`, or an insult would outshine a threat beside it.
     """
-    links = [link.span() for link in LINK.finditer(text)]
-    outside = (token for token in tokens if not any(start < token.end <= end for start, end in links))
-    words = [word for token in outside if (word := _whole_word(text, token))]
-    lowest = max(marked, max((word.mark for word in words), default=0) - within)
-    kept = {word for word in words if word.mark >= lowest}
+    linked = {at for link in LINK.finditer(text) for at in range(*link.span())}
+    words = [word for token in tokens if token.end - 1 not in linked and (word := _whole_word(text, token))]
     kinds = [1 << bit for bit in range(likely.bit_length()) if likely >> bit & 1]
-    for some in (words, *([word for word in words if word.kinds & kind] for kind in kinds)):
-        strongest = max((word.mark for word in some), default=0)
-        kept.update(word for word in some if word.mark >= strongest - _NEAR)
+    # A particle or a mark of punctuation can be part of a run, but sets no standard and is no run by itself.
+    telling = [word for word in words if not _NO_WORD.fullmatch(text, word.start, word.end)]
+    lowest = max(marked, max((word.mark for word in telling), default=0) - within)
+    kept = {word for word in words if word.mark >= lowest}
+    for kind in (_ANY, *kinds):
+        strongest = max((word.mark for word in telling if word.kinds & kind), default=inf)
+        kept.update(word for word in words if word.kinds & kind and word.mark >= strongest - _NEAR)
+    runs = [run for run in _joined(sorted(kept)) if not _NO_WORD.fullmatch(text, run.start, run.end)]
+    runs.sort(key=lambda run: -run.mark)
+    firsts = [first for kind in kinds if (first := next((run for run in runs if run.kinds & kind), None))]
+    return sorted(list(dict.fromkeys(firsts + runs))[:MAX_SPANS])
+
+
+def _joined(words: list[Run]) -> list[Run]:
+    """Words that overlap, or that stand side by side and share a kind, as one."""
     runs: list[Run] = []
-    for word in sorted(kept):
+    for word in words:
         if runs and word.start - runs[-1].end <= 1 and (word.start < runs[-1].end or word.kinds & runs[-1].kinds):
             last = runs.pop()
             word = Run(last.start, max(word.end, last.end), max(word.mark, last.mark), word.kinds | last.kinds)
         runs.append(word)
-    runs = [run for run in runs if not _NO_WORD.fullmatch(text, run.start, run.end)]
-    return sorted(sorted(runs, key=lambda run: -run.mark)[:MAX_SPANS])
+    return runs
 
 
 def _whole_word(text: str, token: Run) -> Run | None:

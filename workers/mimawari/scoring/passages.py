@@ -10,7 +10,7 @@ from mimawari.events.text import Span
 from mimawari.scoring.bundle import Array
 
 # A stop inside a short quotation ends nothing, since quoting abuse is not abuse. Nor does one that splits a word.
-_STOP = re.compile(r"[。!?.\n]+(?:(?<!\.)|(?= ))(?![^「」]{0,40}」)(?=[^。!?.\n]{4})")
+_STOP = re.compile(r"[。!?.\n]++(?:(?<!\.)|(?= ))(?![^「」]{0,40}」)(?=[^。!?.\n]{4})")
 _SENTENCE = re.compile(r'(?:[^。!?.\n「"]+|「[^「」]{1,60}」|"[^"]{1,60}"|[「"]|\.(?=\w))+[。!?.]?')
 _JAPANESE = re.compile("[ぁ-ヺ一-鿿]")
 _LATIN = re.compile("[a-z]", re.IGNORECASE)
