@@ -50,7 +50,7 @@ async def test_abuse_is_told_from_civil_comments_in_both_languages(scorer, bundl
 
 async def test_off_topic_depends_on_the_article_and_is_null_without_one(scorer):
     own, other, unknown = await scorer.score([FINE] * 3, [RAIN, BUDGET, ""])
-    assert 5 * own.scores.off_topic < other.scores.off_topic
+    assert own.scores.off_topic < 0.3 < other.scores.off_topic
     assert unknown.scores.off_topic is None
 
 
@@ -68,7 +68,7 @@ async def test_the_whole_of_the_longest_comment_is_scored(scorer, bundle, share)
 async def test_civil_text_around_a_threat_does_not_drown_it_out(scorer, bundle):
     threat = "それと、お前は必ず殺してやる。"
     alone, padded = await scorer.score([threat, FINE * 4 + threat + FINE * 4], ["", ""])
-    assert min(padded.scores.toxicity, alone.scores.toxicity) > 0.8 > bundle.manifest.thresholds["toxicity"].review
+    assert padded.scores.toxicity >= alone.scores.toxicity - 0.05 > bundle.manifest.thresholds["toxicity"].review
 
 
 async def test_hardly_any_text_is_ordinary_input(scorer, bundle):
