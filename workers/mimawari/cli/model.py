@@ -4,7 +4,7 @@ import importlib.util
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
 
 import typer
 
@@ -26,11 +26,6 @@ Base = Annotated[str | None, typer.Option(help="An encoder's name on huggingface
 Layers = Annotated[int | None, typer.Option(min=1, help="How many of the base's layers to keep.")]
 Epochs = Annotated[int, typer.Option(min=1)]
 LeftOut = StrEnum("LeftOut", get_args(Ingredient))  # type: ignore[misc]
-
-
-class Language(StrEnum):
-    ja = "ja"
-    en = "en"
 
 
 @app.command()
@@ -78,7 +73,7 @@ def fit(
 def teach(
     data: Data,
     teacher: Annotated[Path, typer.Option(help="A larger bundle, or an imported classifier.")],
-    language: Annotated[Language, typer.Option(help="The language that the teacher is good at.")],
+    language: Annotated[Literal["ja", "en"], typer.Option(help="The language that the teacher is good at.")],
     out: Annotated[Path, typer.Option(dir_okay=False, help="The file to write.")],
     variations: Annotated[int, typer.Option(min=0, help="How many spliced texts to score as well.")] = 100_000,
 ) -> None:
@@ -90,7 +85,7 @@ def teach(
     from mimawari.scoring.build import serving_bundle
     from mimawari.scoring.engine import Engine
 
-    examples = Mixture(Corpus(data, "train"), Recipe()).everything(language.value)
+    examples = Mixture(Corpus(data, "train"), Recipe()).everything(language)
     write_lessons(Engine.in_process(serving_bundle(teacher)), examples, variations, out)
 
 

@@ -25,7 +25,7 @@ class Display:
     def show(self, decided: Iterable[tuple[Decision, str]]) -> None:
         """Print decisions, each with the text that it is about."""
         if self._table is None:
-            rows = [self._explained(*each) if self._language else each[0] for each in decided]
+            rows = [_explained(*each, self._language) if self._language else each[0] for each in decided]
             sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
             sys.stdout.buffer.flush()
             return
@@ -37,14 +37,15 @@ class Display:
             for each in explain(decision, text, self._language) if self._language else ():
                 self._table.print(Padding(Text(_printable(each.text), "italic"), (0, 0, 0, _COLUMNS["comment"] + 2)))
 
-    def _explained(self, decision: Decision, text: str) -> dict[str, object]:
-        return msgspec.structs.asdict(decision) | {"explanations": explain(decision, text, self._language or "ja")}
-
     @staticmethod
     def _print(console: Console, cells: list[Text]) -> None:
         for cell, width in zip(cells, _COLUMNS.values(), strict=False):
             cell.truncate(width, overflow="ellipsis", pad=True)
         console.print(Text("  ").join(cells), no_wrap=True, overflow="ellipsis")
+
+
+def _explained(decision: Decision, text: str, language: Language) -> dict[str, object]:
+    return msgspec.structs.asdict(decision) | {"explanations": explain(decision, text, language)}
 
 
 def _cells(decision: Decision, text: str) -> list[Text]:

@@ -12,6 +12,7 @@ from mimawari.evaluation.figures import character_f1
 from mimawari.events.scores import TOXICITY_HEADS, ScoreName, Threshold
 from mimawari.events.text import fold
 from mimawari.learning.draft import Draft, exceeded_by, fit_logistic
+from mimawari.learning.finetune import first_windows
 from mimawari.learning.pieces import targets
 from mimawari.scoring.bundle import TOKENIZER, Array
 from mimawari.scoring.encoder import best_encoder
@@ -20,7 +21,7 @@ from mimawari.scoring.heads import Stage, Toxicity
 from mimawari.scoring.ngrams import Wording
 from mimawari.scoring.passages import Passages
 from mimawari.scoring.relevance import Relevance
-from mimawari.scoring.windows import Windows, load_tokenizer
+from mimawari.scoring.windows import load_tokenizer
 
 RUDE_SHARE = 0.125
 """Scores are probabilities for a site where this share of comments is abuse or borderline."""
@@ -63,22 +64,21 @@ class Calibration:
         usual = [each for some in self._sets for each in some]
         examples = usual + [each for each in hard if each.level != 1]
         passages = Passages([fold(each.text) for each in examples])
-        windows = Windows(load_tokenizer(self._draft.folder / TOKENIZER), passages.texts)
+        ids = first_windows(load_tokenizer(self._draft.folder / TOKENIZER), passages.texts)
         quick = Wording(self._draft).logits(passages.texts)
-        features = Toxicity(self._draft).features(self._bert(windows.ids[windows.firsts])[0], quick)
+        features = Toxicity(self._draft).features(self._bert(ids)[0], quick)
         labels, known = np.array([targets(each) for each in examples]), levels(examples)
         # A comment is represented by its worst passage, as it is when it is scored.
         heads = range(len(TOXICITY_HEADS))
         worst = [passages.worst_rows(features[:, head] @ (0.5, 1)) for head in heads]
         scripts, sizes = passages.scripts[worst[0]], np.array([len(text) + 1 for text in passages.texts])
+        worst_quick = passages.worst(quick)
         blends, alone, doubts = [], [], []
         for script in (0, 1):
             rows = scripts == script
             wanted, weights = labels[rows], _towards_the_usual_mix(known[rows] > 0)
             blends.append([fit_logistic(features[worst[head][rows], head], wanted[:, head], weights) for head in heads])
-            alone.append(
-                [fit_logistic(passages.worst(quick)[rows, head, None], wanted[:, head], weights) for head in heads]
-            )
+            alone.append([fit_logistic(worst_quick[rows, head, None], wanted[:, head], weights) for head in heads])
             fine = (known == 0)[passages.owners] & (passages.owners < len(usual)) & (passages.scripts == script)
             doubts.append(np.quantile(quick[fine, 0], 1 - DOUBTED_SHARE, weights=sizes[fine], method="inverted_cdf"))
         fitted = {"toxicity.calibration": blends, "cascade.calibration": alone, "cascade.doubt": doubts}

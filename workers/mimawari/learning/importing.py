@@ -21,7 +21,7 @@ from mimawari.events.scores import TOXICITY_HEADS, ScoreName, Threshold
 from mimawari.progress import step
 from mimawari.scoring.build import serving_bundle
 from mimawari.scoring.bundle import CLASSIFIER, CLASSIFIER_TOKENIZER, TOKENIZER, TOPICS, Bundle, Classifier
-from mimawari.scoring.encoder import Graph
+from mimawari.scoring.classifier import ClassifierEncoder
 from mimawari.scoring.windows import Windows
 
 _USUAL_LABELS: dict[str, ScoreName] = {
@@ -120,9 +120,7 @@ def _export(model: nn.Module, tokenizer: Tokenizer, file: Path) -> None:
         with warnings.catch_warnings(action="ignore"):
             shapes = {"ids": {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}}
             torch.onnx.export(model, (traced,), file, dynamic_shapes=shapes, external_data=False, verbose=False)
-        served = np.empty((len(other), Graph(file).width), np.float32)
-        for rows, _, (logits,) in Graph(file).run(other.numpy()):
-            served[rows] = logits
+        served, _ = ClassifierEncoder(file)(other.numpy())
     except Exception as error:  # The exporter and the runtime raise many kinds of their own.
         raise MimawariError(f"This classifier cannot be converted to one ONNX file of under 2 GB: {error}") from error
     if not np.allclose(served, model(other).detach().numpy(), atol=0.01):

@@ -27,7 +27,7 @@ _UNQUOTED: dict[Reason, tuple[str, str]] = {
     "unscored": ("自動で判定できなかったため", "The comment could not be checked automatically."),
     "link_flood": ("リンクの数が上限を超えているため", "The comment has more links than this site allows."),
 }
-_SENTENCE_END = re.compile(r"[。！？!?\n]+|\.+(?=\s|$)")
+_SENTENCE_END = re.compile(r"[。！？!?\n]+|\.(?=\s|$)")
 _MOST_QUOTES = 3
 _LONGEST_QUOTE = 60
 

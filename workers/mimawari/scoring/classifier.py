@@ -1,11 +1,12 @@
 """Toxicity from someone else's sequence classifier, in place of the cascade. It reads every comment as it was sent."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from mimawari.events.scores import TOXICITY_HEADS
-from mimawari.scoring.bundle import CLASSIFIER, CLASSIFIER_TOKENIZER, Array, Bundle, Classifier
+from mimawari.scoring.bundle import CLASSIFIER_TOKENIZER, Array, Bundle, Classifier
 from mimawari.scoring.encoder import Graph
 from mimawari.scoring.evidence import MAX_SPANS
 from mimawari.scoring.heads import Stage, sigmoid
@@ -15,8 +16,8 @@ from mimawari.scoring.windows import PADDING, Windows, load_tokenizer
 class ClassifierEncoder:
     """Its `bert` stage. A vector is the classifier's logits, and no token is marked."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._graph = Graph(bundle.folder / CLASSIFIER)
+    def __init__(self, file: Path) -> None:
+        self._graph = Graph(file)
 
     def __call__(self, ids: Array) -> tuple[Array, Array]:
         logits = np.empty((len(ids), self._graph.width), np.float32)

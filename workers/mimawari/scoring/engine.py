@@ -7,7 +7,7 @@ import numpy as np
 
 from mimawari.events.scores import SCORE_NAMES
 from mimawari.events.text import fold
-from mimawari.scoring.bundle import Array, Bundle
+from mimawari.scoring.bundle import CLASSIFIER, Array, Bundle
 from mimawari.scoring.cascade import Cascade
 from mimawari.scoring.classifier import Classified, ClassifierEncoder, LabelMapping
 from mimawari.scoring.encoder import best_encoder
@@ -38,7 +38,7 @@ class Engine:
 
 
 def bert_stage(bundle: Bundle) -> Stage:
-    return ClassifierEncoder(bundle) if bundle.manifest.classifier else best_encoder(bundle)
+    return ClassifierEncoder(bundle.folder / CLASSIFIER) if bundle.manifest.classifier else best_encoder(bundle)
 
 
 def toxicity_stage(bundle: Bundle) -> Stage:
