@@ -10,14 +10,16 @@ import uvloop
 
 from benchmarks.constant_worker import ConstantScorer
 from mimawari.settings import load_settings
-from mimawari.store import articles, comments, outbox
+from mimawari.store import articles, outbox
+from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream.batch import Batch, article_keys, scoring_inputs
 
 
 async def main():
     settings = load_settings()
-    database, policies, scorer = Database(settings.database()), settings.policies(), ConstantScorer()
+    database, scorer = Database(settings.database()), ConstantScorer()
+    clerk = Clerk(database)
     app = faust.App(
         f"{settings.topic_prefix}faust",
         broker=f"kafka://{settings.kafka}",
@@ -38,7 +40,7 @@ async def main():
                 await articles.save(database, batch.articles)
             leads = await articles.leads(database, article_keys(batch.comments))
             assessments = await scorer.score(*scoring_inputs(batch.comments, leads))
-            await comments.apply(database, batch.entries(assessments), policies)
+            await clerk.apply(batch.entries(assessments))
             if parcels := await outbox.claim(database):
                 messages = [message for parcel in parcels for message in parcel.messages]
                 await asyncio.gather(*[await decisions.send(key=key, value=value) for key, value in messages])

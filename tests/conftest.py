@@ -2,8 +2,13 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from mimawari.local.roles import SERVER
 from mimawari.local.triton import RUNS_HERE, Triton
 from mimawari.scoring.engine import Engine
+from mimawari.settings import Settings
+from mimawari.store.database import Database
+from tests.console import Console
+from tests.desk import Desk
 from tests.newsroom import Site
 from tests.services import running
 
@@ -41,6 +46,21 @@ def engine(bundle):
     return Engine.in_process(bundle)
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/new folder/test.db"
+    return request.getfixturevalue("postgres").create_database()
+
+
+@pytest.fixture
+async def desk(url):
+    database = Database(url)
+    await database.migrate()
+    yield Desk(database)
+    await database.close()
+
+
 @pytest.fixture
 def settings(new_settings):
     return new_settings(partitions=4, batch_size=50, session_timeout=4)
@@ -72,3 +92,14 @@ def flawed_triton(_flawed_server):
     yield _flawed_server
     _flawed_server.mended.unlink(missing_ok=True)
     _flawed_server.broken.unlink(missing_ok=True)
+
+
+@pytest.fixture
+async def console(tmp_path):
+    async with Console(Settings(database_url=f"sqlite:///{tmp_path}/console.db")) as console:
+        yield console
+
+
+@pytest.fixture
+def start_server(start_worker):
+    return lambda settings: start_worker(settings, SERVER)

@@ -8,8 +8,8 @@ import pytest
 
 from mimawari.local.kafka import Kafka
 from mimawari.local.postgres import Postgres
+from mimawari.local.roles import LocalRole
 from mimawari.local.triton import RUNS_HERE, Triton
-from mimawari.local.worker import LocalWorker
 from mimawari.scoring.build import serving_bundle
 from mimawari.settings import Settings
 
@@ -73,7 +73,7 @@ def start_worker(tmp_path):
     with ExitStack() as stack:
 
         def start(settings, *program, wait=True):
-            worker = LocalWorker(tmp_path, settings, *program)
+            worker = LocalRole(tmp_path, settings, *program)
             stack.callback(worker.kill)
             worker.start()
             if wait:

@@ -160,7 +160,7 @@ def test_on_a_terminal_a_comment_stays_text(tmp_path):
         (["moderate", "absent.csv"], {}, "Cannot read absent.csv"),
         (["moderate", "-", "--encoding", "sjis9"], {}, "no encoding named"),
         (["moderate", "-"], {"MIMAWARI_BATCH_SIZE": "many"}, "`batch_size`"),
-        (["check-policy", "absent.toml"], {}, "Cannot read absent.toml"),
+        (["policy", "check", "absent.toml"], {}, "Cannot read absent.toml"),
         (["worker"], {}, "MIMAWARI_KAFKA"),
         (["demo"], {"MIMAWARI_DATABASE_URL": "sqlite:///real.db"}, "starts its own"),
         (["dead-letters", "replay", "abc"], {}, "no dead letter abc"),

@@ -6,7 +6,7 @@ import pytest
 
 from mimawari.errors import MimawariError
 from mimawari.events.inbound import Comment
-from mimawari.policy.decide import decide, in_audit_sample
+from mimawari.policy.decide import decide, is_drawn
 from mimawari.policy.site import DEFAULT_POLICY, parse_policies
 from tests.newsroom import assessment
 
@@ -143,7 +143,7 @@ def test_watch_only_withholds_the_action_and_says_so():
 
 
 def test_the_audit_sample_has_the_stated_rate():
-    drawn = sum(in_audit_sample(("news", str(number)), DEFAULT_POLICY) for number in range(40_000))
+    drawn = sum(is_drawn(("news", str(number)), DEFAULT_POLICY.audit_rate) for number in range(40_000))
     assert 160 < drawn < 240
 
 

@@ -4,95 +4,31 @@ import asyncio
 import json
 import random
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
+from pathlib import Path
 
 import msgspec
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import select, text
+from sqlalchemy import text
 
 from mimawari.errors import MimawariError, Outage
+from mimawari.events.inbound import Comment
 from mimawari.events.outbound import DeadLetter
 from mimawari.events.scores import Model, Threshold
-from mimawari.policy.case import Case, Conflict, Verdict
-from mimawari.policy.site import parse_policies
+from mimawari.patrol.search import Query, search
+from mimawari.places import resource
+from mimawari.policy.case import Case
+from mimawari.policy.decide import decide
+from mimawari.policy.site import DEFAULT_POLICY
+from mimawari.policy.verdict import Conflict
 from mimawari.store import articles, comments, dead_letters, outbox, tables
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
-from mimawari.stream.batch import Batch, article_keys, swept
-from mimawari.stream.topics import REPLAYED
-from tests.newsroom import MODEL, about, article, as_bytes, assessment, comment
-
-TOXICITY = {"fine": 0.01, "rude": 0.6, "abuse": 0.99}
-POLICY = "[sites.news]\nversion = 1\naudit_rate = 0\n"
-
-
-class Desk:
-    """The worker's path from bytes to the store, with a text's first word for a model."""
-
-    def __init__(self, database):
-        self.database = database
-
-    async def send(self, *events, policy=POLICY, model=MODEL, replayed=False):
-        headers = [REPLAYED] if replayed else []
-        records = [
-            SimpleNamespace(value=as_bytes(event), headers=headers, topic="comments", partition=0, offset=offset)
-            for offset, event in enumerate(events)
-        ]
-        batch = Batch(records, "")
-        await articles.save(self.database, batch.articles)
-        entries = batch.entries(await self.score(batch.comments, model))
-        outcome = await comments.apply(self.database, entries, parse_policies(policy, "policy"))
-        return [(each.revision, each.seq, each.action) for each in outcome.decisions]
-
-    async def score(self, some, model=MODEL):
-        leads = await articles.leads(self.database, article_keys(some))
-        return [
-            model
-            and assessment(
-                toxicity=TOXICITY[each.text.split()[0]],
-                off_topic=0.1 if (each.site, each.article_id) in leads else None,
-                model=model,
-            )
-            for each in some
-        ]
-
-    async def sweep(self, model=MODEL):
-        waiting = await comments.awaiting(self.database, 100)
-        scored = list(map(swept, waiting, await self.score(waiting, model)))
-        return (await comments.apply(self.database, scored, parse_policies(POLICY, "policy"))).decisions
-
-    async def judge(self, seq, action):
-        verdict = Verdict(site="news", comment_id="c1", seq=seq, action=action, reviewer="r1")
-        return await comments.judge(self.database, verdict)
-
-    async def rows(self, table):
-        return await self.database.read(select(table).order_by(*table.primary_key))
-
-    async def queues(self):
-        return {row.comment_id: row.queue for row in await self.rows(tables.review_items)}
-
-    async def everything(self):
-        return {table.name: await self.rows(table) for table in tables.metadata.sorted_tables}
-
-    async def letters(self):
-        return [letter async for letter in dead_letters.waiting(self.database)]
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/new folder/test.db"
-    return request.getfixturevalue("postgres").create_database()
-
-
-@pytest.fixture
-async def desk(url):
-    database = Database(url)
-    await database.migrate()
-    yield Desk(database)
-    await database.close()
+from tests.desk import POLICY, TOXICITY, Desk, staff
+from tests.newsroom import about, article, as_bytes, assessment, comment
 
 
 async def test_the_migrations_give_the_declared_schema(desk):
@@ -102,7 +38,8 @@ async def test_the_migrations_give_the_declared_schema(desk):
             lambda sync: compare_metadata(MigrationContext.configure(sync), tables.metadata)
         )
     )
-    assert differences == []
+    gin = ["search_index_by_gram"] * (desk.database.engine.name == "sqlite")  # It is declared for PostgreSQL alone.
+    assert [(change, index.name) for change, index in differences] == [("add_index", name) for name in gin]
     assert tuple(tables.comments.columns.keys()) == Case.__struct_fields__
 
 
@@ -389,4 +326,39 @@ async def test_postgresql_reads_only_the_comments_it_asks_for_before_it_has_stat
         return await connection.scalar(counter) - before
 
     assert await desk.database.transact(entries_read) == 40
+    await desk.database.close()
+
+
+async def test_a_database_from_before_the_console_opens_whole(url):
+    def migrate_to_first(connection):
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(resource("migrations")))
+        command.upgrade(config, "0001")
+
+    desk, then = Desk(Database(url)), "'2026-06-01 00:00:00.000000'"
+    if url.startswith("sqlite"):
+        Path(url.removeprefix("sqlite:///")).parent.mkdir()
+    await desk.database.transact(lambda connection: connection.run_sync(migrate_to_first))
+    made = decide(
+        Comment(site="news", comment_id="c1", text="abuse"), assessment(hate=0.99), DEFAULT_POLICY, datetime.now(UTC)
+    )
+    for statement in (
+        "INSERT INTO comments (site, comment_id, revision, seq, action, source, flag, text, seen, created_at, reported,"
+        f" appealed, patrol_hid, awaits_article, deleted) VALUES ('news', 'c1', 1, 1, 'hide', 'model', 'hidden',"
+        f" 'abuse', :seen, {then}, true, false, false, false, false)",
+        f"INSERT INTO decisions VALUES ('news', 'c1', 1, 1, 'hide', 'model', {then}, :body, NULL)",
+        f"INSERT INTO requests VALUES ('news', 'c1', :seen, 'report', {then}, 'u1', NULL)",
+        f"INSERT INTO review_items VALUES ('news', 'c1', 'hidden', {then})",
+    ):
+        values = {"seen": b"", "body": msgspec.json.encode(made).decode()}
+        await desk.database.write(
+            text(statement).bindparams(**{k: v for k, v in values.items() if f":{k}" in statement})
+        )
+
+    await desk.database.migrate()
+    await desk.catch_up()
+    assert [(row.reporters, row.opened_at.year) for row in await desk.rows(tables.review_items)] == [(1, 2026)]
+    assert len((await search(desk.database, "news", Query("abuse"))).hits) == 1
+    assert await desk.hold(staff("r1"), reason="hate") == ["c1"]
+    assert (await desk.judge(1, "allow")).seq == 2
     await desk.database.close()

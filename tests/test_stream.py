@@ -8,8 +8,7 @@ import faust
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from mimawari.policy.case import Verdict
-from mimawari.store import comments
+from tests.desk import Desk, staff
 from tests.newsroom import ABUSE, FINE, about, article, as_bytes, comment, get, json_lines, metric, mimawari
 
 
@@ -36,7 +35,7 @@ async def test_all_five_events_in_any_order(site, start_worker):
     queues = {row.comment_id: row.queue for row in await site.rows("review_items")}
     assert queues == {"fine": "reported", "bad": "appeal", "english": "hidden"}
 
-    await comments.judge(site.database, Verdict(site="news", comment_id="bad", seq=1, action="allow", reviewer="r"))
+    await Desk(site.database).rule(staff("r"), "allow", "bad")
     await site.settle()
     assert (await site.current())["bad"]["source"] == "patrol"
 

@@ -4,6 +4,7 @@ import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, SecretStr, ValidationError
@@ -33,6 +34,15 @@ class Settings(BaseSettings):
     session_timeout: PositiveFloat = 10
     drain_timeout: PositiveFloat = 25
     host: str = "127.0.0.1"
+    public_url: Annotated[str, Field(pattern=r"^https?://[^/\s]+/?$")] | None = None
+    trusted_proxies: str = "127.0.0.1"
+    time_zone: ZoneInfo = ZoneInfo("Asia/Tokyo")
+    sign_in_lasts: PositiveFloat = 12 * 3600
+    sign_in_idle: PositiveFloat = 2 * 3600
+    oidc_issuer: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_claim: str = "email"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def database(self) -> str:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mimawari.cli import dead_letters, evaluate, model, moderate, roles
+from mimawari.cli import accounts, dead_letters, evaluate, model, moderate, policy, roles
 from mimawari.errors import MimawariError
 
 app = typer.Typer(
@@ -17,8 +17,10 @@ app.command()(moderate.moderate)
 app.command()(moderate.demo)
 app.command()(evaluate.evaluate)
 app.command()(roles.worker)
+app.command()(roles.serve)
 app.command()(roles.triton)
-app.command()(roles.check_policy)
+app.add_typer(accounts.app, name="accounts")
+app.add_typer(policy.app, name="policy")
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(model.app, name="model")
 

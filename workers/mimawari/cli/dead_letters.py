@@ -1,6 +1,5 @@
 """List, replay and discard the events that could not be used."""
 
-import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from mimawari.cli.database import with_database
 from mimawari.errors import MimawariError
 from mimawari.events.outbound import DeadLetter
 
@@ -34,7 +34,7 @@ def list_letters(
                 del fields["original"]
             print(msgspec.json.encode(fields).decode())
 
-    _with_database(show)
+    with_database(show)
 
 
 @app.command()
@@ -71,19 +71,4 @@ def _for_each(
             await act(database, letter_id)
         print(f"{done}: {len(chosen)}", file=sys.stderr)
 
-    _with_database(work)
-
-
-def _with_database(work: Callable[["Database"], Awaitable[None]]) -> None:
-    from mimawari.settings import load_settings
-    from mimawari.store.database import Database
-
-    async def run() -> None:
-        database = Database(load_settings().database())
-        try:
-            await database.migrate()
-            await work(database)
-        finally:
-            await database.close()
-
-    asyncio.run(run())
+    with_database(work)

@@ -13,7 +13,6 @@ from mimawari.places import resource
 _FILE = "Events as JSON Lines, or comments as CSV with a `text` column; - for standard input."
 Encoding = Annotated[str, typer.Option(help="The file's encoding, such as cp932 for Excel's Japanese CSV.")]
 Site = Annotated[str, typer.Option(help="The site, and so the policy, of rows that name none.")]
-_SAMPLE_PACE = 0.08
 
 
 def moderate(
@@ -60,7 +59,7 @@ def demo(
     encoding: Encoding = "utf-8",
     site: Site = "default",
 ) -> None:
-    """Start Kafka, Triton, a database and a worker, send comments through them, and show the decisions."""
+    """Start Kafka, Triton, a database, a worker and the console, send comments through them, and show the decisions."""
     from mimawari.events.decode import Refusal
     from mimawari.files.reader import EventFile
     from mimawari.files.tally import Tally
@@ -75,9 +74,9 @@ def demo(
             if isinstance(row.event, Refusal):
                 tally.fault(row.line, row.event.detail)
         if once:
-            with local_stack(load_settings()) as (settings, services):
+            with local_stack(load_settings(), console=False) as (settings, services):
                 asyncio.run(Demo(settings, services, rows, tally).once())
             tally.close()
             raise typer.Exit(1 if tally.faults else 0)
-    with suppress(KeyboardInterrupt), local_stack(load_settings()) as (settings, services):
-        asyncio.run(Demo(settings, services, rows, tally).live(0 if file else _SAMPLE_PACE))
+    with suppress(KeyboardInterrupt), local_stack(load_settings(), console=True) as (settings, services):
+        asyncio.run(Demo(settings, services, rows, tally).live(sample=not file))

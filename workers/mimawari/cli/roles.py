@@ -28,10 +28,23 @@ def worker(
     brokers(settings)
     configure_logs(settings.log_level)
 
-    async def serve() -> None:
+    async def work() -> None:
         await serve_worker(settings, configured_scorer(settings), port)
 
-    uvloop.run(serve())
+    uvloop.run(work())
+
+
+def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8080) -> None:
+    """Serve the patrol console. Run as many as you need; SIGTERM drains one."""
+    import uvloop
+
+    from mimawari.logs import configure_logs
+    from mimawari.settings import load_settings
+    from mimawari.web import service
+
+    settings = load_settings()
+    configure_logs(settings.log_level)
+    uvloop.run(service.serve(settings, port))
 
 
 def triton(port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, on loopback.")] = 8001) -> None:
@@ -50,11 +63,3 @@ def triton(port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, o
         while True:
             time.sleep(1)
             server.check()
-
-
-def check_policy(file: Annotated[Path, typer.Argument(help="A policy file.")]) -> None:
-    """Validate a policy file, and print each site's policy as its decisions will name it."""
-    from mimawari.settings import Settings
-
-    for site, policy in Settings.model_construct(policy=file).policies().sites.items():
-        print(f"{site}\t{policy.name}" + "\twatch-only" * policy.watch_only)

@@ -94,7 +94,7 @@ def parse_time(value: object) -> datetime | None:
 
 def _respell(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Known fields in their exact types. Null is the same as absent, and so is an empty id."""
-    exact = {name: fields[name] for name in ("type", "revision") if fields.get(name) is not None}
+    exact = {name: fields[name] for name in ("type", "revision", "rights_holder") if fields.get(name) is not None}
     for name in _IDS:
         value = fields.get(name)
         if type(value) is int or (type(value) is float and value.is_integer() and abs(value) < 2**53):

@@ -69,6 +69,7 @@ class Report(_AboutComment, tag="report", kw_only=True):
 
     reporter_id: Id | None = None
     reason: Text | None = None
+    rights_holder: Annotated[bool, Meta(description="A request for removal, from one whose rights it harms.")] = False
 
 
 class Appeal(_AboutComment, tag="appeal", kw_only=True):

@@ -12,8 +12,14 @@ from mimawari.events.scores import ScoreName, Scores
 Action = Literal["allow", "review", "hide"]
 STRICTNESS: dict[Action, int] = {"allow": 0, "review": 1, "hide": 2}
 Source = Literal["model", "rule", "patrol"]
-RuleName = Literal["block_phrase", "contact_details", "self_harm", "link_flood", "exempt", "held", "unscored"]
-Reason = ScoreName | RuleName
+RuleName = Literal[
+    "block_phrase", "watch_term", "contact_details", "self_harm", "link_flood", "exempt", "held", "unscored"
+]
+PatrolReason = Literal["spam", "rights", "other"]
+Reason = ScoreName | RuleName | PatrolReason
+ABUSE: frozenset[Reason] = frozenset(["toxicity", "insult", "violence", "sexual", "hate"])
+PROCEDURAL: frozenset[Reason] = frozenset(["exempt", "held", "unscored"])
+"""These say how a decision came about, and nothing about the comment."""
 Cause = Literal["malformed", "too_large", "unscorable"]
 
 
@@ -47,6 +53,11 @@ class Decision(Struct, frozen=True, gc=False):
     def key(self) -> Key:
         return self.site, self.comment_id
 
+    @property
+    def meant(self) -> Action:
+        """The action, or in watch-only mode the one withheld if that is stricter."""
+        return stricter(self.action, self.would_be or "allow")
+
 
 class DeadLetter(Struct, frozen=True):
     """An event that was refused, and why."""
@@ -63,6 +74,10 @@ class DeadLetter(Struct, frozen=True):
     original: Annotated[
         bytes | None, Meta(description="The event's bytes. Null once erased, and on the topic if over 500,000 bytes.")
     ]
+
+
+def stricter(one: Action, other: Action) -> Action:
+    return one if STRICTNESS[one] >= STRICTNESS[other] else other
 
 
 def message_key(key: Key) -> bytes:

@@ -60,6 +60,11 @@ def fold(text: str) -> str:
     return _join(folded)[0] if _JOINS.search(folded) else folded
 
 
+def one_line(text: str) -> str:
+    """What phrases are matched in, or a line break would hide one. Offsets stay as they are."""
+    return text.replace("\n", " ")
+
+
 def origins(text: str) -> list[Span]:
     """For each character of `fold(text)`, the span of `text` that it came from."""
     sources = [index for index, character in enumerate(text) for _ in _FOLDS[ord(character)]]

@@ -9,7 +9,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from mimawari.events.outbound import Decision
-from mimawari.policy.explain import Language, explain
+from mimawari.policy.explain import explain
+from mimawari.policy.site import Language
 
 _COLOURS = {"allow": "green", "review": "yellow", "hide": "bold red"}
 _COLUMNS = {"comment": 12, "action": 6, "toxic": 5, "off": 4, "reasons": 16}
@@ -49,7 +50,7 @@ def _explained(decision: Decision, text: str, language: Language) -> dict[str, o
 
 
 def _cells(decision: Decision, text: str) -> list[Text]:
-    action, scores = decision.would_be or decision.action, decision.scores
+    action, scores = decision.meant, decision.scores
     shown = Text(_printable(text[:400]))
     for evidence in decision.evidence:
         shown.stylize("underline red", evidence.start, evidence.end)

@@ -15,6 +15,7 @@ from mimawari.events.outbound import Decision, message_key
 from mimawari.files.display import Display
 from mimawari.files.reader import Row
 from mimawari.files.tally import Tally
+from mimawari.local import console, crowd
 from mimawari.local.kafka import LARGEST_MESSAGE
 from mimawari.local.service import Service
 from mimawari.settings import Settings
@@ -24,6 +25,7 @@ from mimawari.stream.backlog import is_settled
 from mimawari.stream.topics import Publisher, brokers
 
 _CHUNK = 500
+_SAMPLE_PACE = 0.05
 
 
 class Demo:
@@ -38,7 +40,7 @@ class Demo:
         """Print the last decision on each comment row, in the file's order."""
         latest: dict[tuple[Key, int], Decision] = {}
         async with self._reader() as reader:
-            await self._feed(pace=0)
+            await self._feed(self._rows)
             for partition, end in (await reader.end_offsets(reader.assignment())).items():
                 while await reader.position(partition) < end:
                     for decision in await _read(reader, partition):
@@ -52,24 +54,32 @@ class Demo:
         if undecided := len(self._comments) - len(decided):
             _say(f"Comment rows with no decision, being deleted or an outdated revision: {undecided:,}")
 
-    async def live(self, pace: float) -> None:
-        """Print decisions as they come, until cancelled."""
-        texts = {(each.key, each.revision): each.text for each in self._comments}
+    async def live(self, sample: bool) -> None:
+        """Print decisions as they come, until cancelled. A `sample` has a crowd behind it, which is not printed."""
+        behind = [Row(0, msgspec.json.encode(event), event) for event in crowd.events()] if sample else []
+        texts = {(each.key, each.revision): each.text for row in [*behind, *self._rows] if (each := _comment(row))}
+        unshown = {each.key for row in behind if (each := _comment(row))}
+        url, sites = self._settings.public_url or "", {each.site for each in self._comments} or {crowd.SITE}
         async with self._reader() as reader:
-            feeding = asyncio.create_task(self._feed(pace))
+            await self._feed(behind)
+            invitation = await console.invitation(self._database, url, sites)
+            _say(invitation)
+            console.open_browser(url)
+            feeding = asyncio.create_task(self._feed(self._rows, _SAMPLE_PACE * sample))
             announced = False
             while True:
-                decisions = await _read(reader)
+                decisions = [each for each in await _read(reader) if each.key not in unshown or announced]
                 self._display.show((each, texts.get((each.key, each.revision), "")) for each in decisions)
                 self._check_services()
                 if feeding.done() and not decisions and not announced:
                     feeding.result()
                     topic, announced = f"{self._settings.topic_prefix}comments", True
                     _say(f"All sent. Send your own to {topic} at {self._settings.kafka}, or press Ctrl-C.")
+                    _say(f"Verdicts from the console show here.\n{invitation}")
 
-    async def _feed(self, pace: float) -> None:
+    async def _feed(self, rows: Sequence[Row], pace: float = 0) -> None:
         """Articles first, and then the rest, one every `pace` seconds. Returns once all is settled."""
-        rows = [row for row in self._rows if 0 < len(row.raw) < LARGEST_MESSAGE - 1000]
+        rows = [row for row in rows if 0 < len(row.raw) < LARGEST_MESSAGE - 1000]
         articles = [row for row in rows if isinstance(row.event, Article)]
         others = [row for row in rows if not isinstance(row.event, Article)]
         async with Publisher(self._settings) as site:

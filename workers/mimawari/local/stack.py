@@ -1,4 +1,4 @@
-"""Start Kafka, Triton and a worker together, for the demo."""
+"""Start Kafka, Triton and our roles together, for the demo."""
 
 import shutil
 import sys
@@ -9,17 +9,20 @@ from filelock import FileLock, Timeout
 
 from mimawari.errors import MimawariError
 from mimawari.local.kafka import Kafka
+from mimawari.local.roles import SERVER, WORKER, LocalRole
 from mimawari.local.service import Service
 from mimawari.local.triton import RUNS_HERE, Triton
-from mimawari.local.worker import LocalWorker
 from mimawari.progress import step
 from mimawari.scoring.build import serving_bundle
 from mimawari.settings import Settings
 
 
 @contextmanager
-def local_stack(settings: Settings) -> Iterator[tuple[Settings, list[Service]]]:
-    """The settings that reach the services, and the services. Only the database outlasts them."""
+def local_stack(settings: Settings, console: bool) -> Iterator[tuple[Settings, list[Service]]]:
+    """The settings that reach the services, and the services. Only the database outlasts them.
+
+    With a `console`, the settings' `public_url` is its address.
+    """
     if settings.kafka or settings.database_url:
         # Its relay would carry real decisions off to a broker that is thrown away.
         raise MimawariError(
@@ -50,8 +53,10 @@ def local_stack(settings: Settings) -> Iterator[tuple[Settings, list[Service]]]:
             for service in services:
                 service.wait()
         addresses = {"kafka": kafka.address, "triton": triton and triton.address}
-        settings = settings.model_copy(update=addresses | {"partitions": 4, "drain_timeout": 5})
-        with step("Starting a worker"):
-            services.append(stack.enter_context(LocalWorker(folder, settings)))
-            services[-1].wait()
-        yield settings, services
+        local = {"partitions": 4, "drain_timeout": 5, "public_url": None, "oidc_issuer": None}
+        settings = settings.model_copy(update=addresses | local)
+        roles = [stack.enter_context(LocalRole(folder, settings, each)) for each in (WORKER, SERVER)[: 1 + console]]
+        with step("Starting a worker and the console" if console else "Starting a worker"):
+            for role in roles:
+                role.wait()
+        yield settings.model_copy(update={"public_url": roles[-1].url if console else None}), [*services, *roles]

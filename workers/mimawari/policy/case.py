@@ -10,20 +10,16 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mimawari.errors import MimawariError
 from mimawari.events.inbound import Appeal, Comment, Key, Report
-from mimawari.events.outbound import STRICTNESS, Action, Cause, DeadLetter, Decision, Reason, Source
+from mimawari.events.outbound import STRICTNESS, Action, Cause, DeadLetter, Decision, Source
 from mimawari.events.scores import Assessment
-from mimawari.policy.decide import decide, in_audit_sample
+from mimawari.policy.decide import decide, is_drawn, under_watch
 from mimawari.policy.site import Policy
 
-Queue = Literal["appeal", "hidden", "review", "reported", "audit"]
+Flag = Literal["hidden", "review", "audit", "second"]
+Queue = Literal["review", "hidden", "reported", "appeal", "escalated", "audit", "second"]
 _ACTION_OF: dict[str | None, Action] = {"hidden": "hide", "review": "review"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
-
-
-class Conflict(MimawariError):
-    """The comment is no longer as the reviewer saw it."""
 
 
 class Scored(Struct, frozen=True, gc=False):
@@ -39,16 +35,6 @@ class Scored(Struct, frozen=True, gc=False):
     def refusal(self) -> Cause | None:
         """Why the event itself was refused. One that only the model fails on is sound."""
         return self.letter.cause if self.letter and self.letter.cause != "unscorable" else None
-
-
-class Verdict(Struct, frozen=True, kw_only=True):
-    site: str
-    comment_id: str
-    seq: int
-    """Of the decision that the reviewer saw."""
-    action: Literal["allow", "hide"]
-    reviewer: str
-    reasons: list[Reason] = []
 
 
 class Case(Struct, gc=False):
@@ -67,8 +53,8 @@ class Case(Struct, gc=False):
     source: Source | None = None
     unscored_floor: Action | None = None
     """While the text is unscored: the loosest action that scoring it may lead to."""
-    flag: Literal["hidden", "review", "audit"] | None = None
-    """Why automation wants a person to look."""
+    flag: Flag | None = None
+    """Why a person should look, though no one has asked."""
     reported: bool = False
     appealed: bool = False
     patrol_hid: bool = False
@@ -76,6 +62,11 @@ class Case(Struct, gc=False):
     deleted: bool = False
     seen: bytes = b""
     """A short digest of each text and event id that has been taken."""
+    rights_holder: bool = False
+    """Among those who have `reported` it."""
+    escalated: bool = False
+    turn: int = 0
+    """Rises with whatever a reviewer must see before a verdict, where `seq` does not."""
 
     @property
     def key(self) -> Key:
@@ -86,9 +77,11 @@ class Case(Struct, gc=False):
         """The queue of the comment's one open review item, if it has one."""
         if self.deleted or not self.seq:
             return None
+        if self.escalated:
+            return "escalated"
         if self.appealed:
             return "appeal"
-        return "reported" if self.reported and self.flag in (None, "audit") else self.flag
+        return "reported" if self.reported and self.flag not in _ACTION_OF else self.flag
 
     def comment(self) -> Comment:
         return Comment(
@@ -125,35 +118,26 @@ class Case(Struct, gc=False):
         return None
 
     def ask(self, request: Report | Appeal) -> None:
+        """Readers' reports do not reopen what patrol has settled, until it changes."""
         if isinstance(request, Appeal):
-            self.appealed = True
-        else:
+            self.appealed, self.turn = True, self.turn + 1
+        elif request.rights_holder:
+            self.reported, self.rights_holder, self.turn = True, True, self.turn + 1
+        elif self.source != "patrol":
             self.reported = True
+
+    def watch(self, current: Decision, policy: Policy, now: datetime) -> Decision | None:
+        """Apply the watch terms to a comment that was decided before them."""
+        if self.text is None or self.source == "patrol" or self.author_id in policy.exempt:
+            return None
+        if decision := under_watch(current, self.text, policy, now):
+            self._follow(decision, policy)
+            self.unscored_floor = self.unscored_floor and decision.action
+        return decision
 
     def delete(self) -> None:
         """Leave a tombstone. The digests go too, since a short text could be guessed from its digest."""
         self.deleted, self.text, self.author_id, self.seen, self.awaits_article = True, None, None, b"", False
-
-    def judge(self, verdict: Verdict, current: Decision | None, now: datetime) -> Decision:
-        if self.deleted or current is None:
-            raise Conflict("The comment is deleted or unknown, so there is nothing to decide.")
-        if verdict.seq != self.seq:
-            raise Conflict(f"The verdict is on decision {verdict.seq}, but {self.seq} is current. Look again.")
-        self.seq += 1
-        self.action, self.source, self.patrol_hid = verdict.action, "patrol", verdict.action == "hide"
-        self.flag, self.reported, self.appealed, self.awaits_article = None, False, False, False
-        reasons = (verdict.reasons or current.reasons) if self.patrol_hid else []
-        return replace(
-            current,
-            seq=self.seq,
-            action=verdict.action,
-            source="patrol",
-            reasons=reasons,
-            evidence=[evidence for evidence in current.evidence if evidence.reason in reasons],
-            decided_at=now,
-            watch_only=False,
-            would_be=None,
-        )
 
     def _floor(self, scored: Scored, known: bool) -> Action | None:
         """For an event under the decided revision: the loosest action it may lead to, or None if it is no news."""
@@ -183,15 +167,17 @@ class Case(Struct, gc=False):
         self.article_id = comment.article_id or self.article_id
         self.parent_id = comment.parent_id or self.parent_id
         self.created_at = self.created_at or max(_EPOCH, min(comment.created_at or now, now))
-        self.seq, self.action, self.source = decision.seq, decision.action, decision.source
         self.unscored_floor = None if assessment else floor
         self.awaits_article = bool(assessment and self.article_id and assessment.scores.off_topic is None)
-        actions = (decision.action, decision.would_be)
-        if "hide" in actions or "review" in actions:
-            self.flag = "hidden" if "hide" in actions else "review"
-        else:
-            self.flag = "audit" if "exempt" not in decision.reasons and in_audit_sample(self.key, policy) else None
+        self._follow(decision, policy)
         return decision
+
+    def _follow(self, decision: Decision, policy: Policy) -> None:
+        self.seq, self.action, self.source = decision.seq, decision.action, decision.source
+        if (meant := decision.meant) != "allow":
+            self.flag = "hidden" if meant == "hide" else "review"
+        else:
+            self.flag = "audit" if "exempt" not in decision.reasons and is_drawn(self.key, policy.audit_rate) else None
 
 
 def _marks(scored: Scored) -> list[bytes]:

@@ -4,13 +4,13 @@ from datetime import datetime
 from hashlib import blake2b
 from math import inf
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from mimawari.events.inbound import Comment, Key
-from mimawari.events.outbound import STRICTNESS, Action, Decision, Evidence, Reason, Source, message_key
+from mimawari.events.outbound import STRICTNESS, Action, Decision, Evidence, Reason, Source, message_key, stricter
 from mimawari.events.scores import SCORE_NAMES, Assessment, Model, ScoreName
-from mimawari.events.text import fold, unfold
-from mimawari.policy.rules import broken_rules
+from mimawari.events.text import Span, fold, one_line, unfold
+from mimawari.policy.rules import broken_rules, watched
 from mimawari.policy.site import Policy
 
 _SPANS_A_RULE = 8
@@ -34,15 +34,14 @@ def decide(
     else:
         by_model, reasons, evidence = _by_model(assessment, policy) if assessment else ("allow", [], [])
         by_rule: Action = "allow" if assessment else "review"
-        line = comment.text.replace("\n", " ")  # Or a line break would hide a phrase.
-        for rule, spans in broken_rules(fold(line), policy):
-            by_rule = "hide" if rule == "block_phrase" or by_rule == "hide" else "review"
+        line = one_line(comment.text)
+        for rule, its_action, spans in broken_rules(fold(line), policy):
+            by_rule = stricter(by_rule, its_action)
             reasons.append(rule)
-            evidence += [Evidence(*span, rule) for span in unfold(line, spans[:_SPANS_A_RULE])]
+            evidence += _evidence(line, rule, spans)
         if not assessment:
             reasons.append("unscored")
-        stricter = STRICTNESS[by_rule] > STRICTNESS[by_model]
-        action, source = (by_rule, "rule") if stricter else (by_model, "model")
+        action, source = (by_rule, "rule") if STRICTNESS[by_rule] > STRICTNESS[by_model] else (by_model, "model")
     would_be = action if policy.watch_only else None
     if policy.watch_only:
         action = "allow"
@@ -66,9 +65,34 @@ def decide(
     )
 
 
-def in_audit_sample(key: Key, policy: Policy) -> bool:
-    """Drawn by a hash, so that every worker and every replay draws the same comments."""
-    return int.from_bytes(blake2b(message_key(key), digest_size=4).digest()) < policy.audit_rate * 2**32
+def under_watch(current: Decision, text: str, policy: Policy, now: datetime) -> Decision | None:
+    """The next decision on a comment that is decided already, if a watch term asks for a stricter one."""
+    line = one_line(text)
+    for rule, action, spans in watched(fold(line), policy):
+        if STRICTNESS[action] > STRICTNESS[current.meant if policy.watch_only else current.action]:
+            action = stricter(action, current.meant)
+            return replace(
+                current,
+                seq=current.seq + 1,
+                action=current.action if policy.watch_only else action,
+                source="rule",
+                reasons=[rule, *(reason for reason in current.reasons if reason != rule)],
+                evidence=[each for each in current.evidence if each.reason != rule] + _evidence(line, rule, spans),
+                policy=policy.name,
+                decided_at=now,
+                watch_only=policy.watch_only,
+                would_be=action if policy.watch_only else None,
+            )
+    return None
+
+
+def is_drawn(key: Key, rate: float, draw: bytes = b"") -> bool:
+    """By a hash, so that every worker and every replay draws the same comments. Each `draw` is independent."""
+    return int.from_bytes(blake2b(message_key(key), digest_size=4, salt=draw).digest()) < rate * 2**32
+
+
+def _evidence(line: str, rule: Reason, spans: list[Span]) -> list[Evidence]:
+    return [Evidence(*span, rule) for span in unfold(line, spans[:_SPANS_A_RULE])]
 
 
 def _by_model(assessment: Assessment, policy: Policy) -> tuple[Action, list[Reason], list[Evidence]]:

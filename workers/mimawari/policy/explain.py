@@ -1,14 +1,12 @@
 """Word a decision's reasons for a person. An explanation quotes the comment, and nothing else."""
 
 import re
-from typing import Literal
 
 from msgspec import Struct
 
 from mimawari.events.outbound import Decision, Reason
 from mimawari.events.text import Span
-
-Language = Literal["ja", "en"]
+from mimawari.policy.site import Language
 
 _GROUNDS: dict[Reason, tuple[str, str]] = {
     "toxicity": ("攻撃的な内容にあたる", "is abusive"),
@@ -18,6 +16,7 @@ _GROUNDS: dict[Reason, tuple[str, str]] = {
     "hate": ("差別的な内容にあたる", "attacks people for who they are"),
     "profanity": ("下品な言葉にあたる", "is profane"),
     "block_phrase": ("このサイトの禁止語句にあたる", "is blocked on this site"),
+    "watch_term": ("このサイトが一時的に監視している語句にあたる", "is under a temporary watch on this site"),
     "contact_details": ("連絡先の掲載にあたる", "gives contact details"),
     "self_harm": ("自傷のおそれを示している", "may point to a risk of self-harm"),
 }
@@ -26,6 +25,9 @@ _UNQUOTED: dict[Reason, tuple[str, str]] = {
     "held": ("以前の判定が引き継がれているため", "An earlier decision on this comment still stands."),
     "unscored": ("自動で判定できなかったため", "The comment could not be checked automatically."),
     "link_flood": ("リンクの数が上限を超えているため", "The comment has more links than this site allows."),
+    "spam": ("宣伝や繰り返しの投稿と判断されたため", "The comment was found to be advertising or repeated posting."),
+    "rights": ("他者の権利を侵害すると判断されたため", "The comment was found to infringe someone's rights."),
+    "other": ("このサイトの規則に反すると判断されたため", "The comment was found to break this site's rules."),
 }
 _SENTENCE_END = re.compile(r"[。！？!?\n]+|\.(?=\s|$)")
 _MOST_QUOTES = 3
@@ -43,7 +45,7 @@ class Explanation(Struct, frozen=True):
 
 def explain(decision: Decision, comment: str, language: Language) -> list[Explanation]:
     """One explanation for each reason of a flagged comment. `comment` is the revision that the decision names."""
-    if (decision.would_be or decision.action) == "allow":
+    if decision.meant == "allow":
         return []
     english, explanations = language == "en", []
     for reason in decision.reasons:

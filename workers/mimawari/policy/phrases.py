@@ -6,13 +6,13 @@ from itertools import accumulate
 
 from ahocorasick_rs import AhoCorasick
 
-from mimawari.events.text import Span, fold
+from mimawari.events.text import Span, fold, one_line
 
 
 class Phrases:
     def __init__(self, block: Sequence[str], allow: Sequence[str]) -> None:
         self._blocks = len(block)
-        self._matcher = AhoCorasick([fold(phrase.replace("\n", " ")).strip() for phrase in (*block, *allow)])
+        self._matcher = AhoCorasick([fold(one_line(phrase)).strip() for phrase in (*block, *allow)])
 
     def blocked(self, folded: str) -> list[Span]:
         """Where block phrases stand in folded text, less those that an allow phrase overlaps."""

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 
 from ahocorasick_rs import AhoCorasick
 
-from mimawari.events.outbound import RuleName
+from mimawari.events.outbound import Action, RuleName
 from mimawari.events.text import Span
 from mimawari.policy.site import Policy
+
+Breach = tuple[RuleName, Action, list[Span]]
+"""A rule that a text breaks, what the rule does about it, and where."""
 
 # Every repeat that could be retried is bounded, so time is linear in the text whatever it holds.
 _DASH = "[-‐−–—ー. ]"
@@ -44,19 +47,26 @@ _CUE_MATCHER = AhoCorasick([cue for cues in _CUES.values() for cue in cues])
 _PHONE_CUE = re.compile(rf"[0-9](?:[()]?{_DASH}?[0-9]){{6}}")
 
 
-def broken_rules(folded: str, policy: Policy) -> Iterator[tuple[RuleName, list[Span]]]:
-    """Each rule that the text breaks, and where."""
+def broken_rules(folded: str, policy: Policy) -> Iterator[Breach]:
     if spans := policy.phrases.blocked(folded):
-        yield "block_phrase", spans
+        yield "block_phrase", "hide", spans
+    if policy.watch_terms:
+        yield from watched(folded, policy)
     rules = policy.rules
     cued = {_CUED[cue] for cue, _, _ in _CUE_MATCHER.find_matches_as_indexes(folded, overlapping=True)}
     may_hold_contact = rules.contact_details and ("contact_details" in cued or _PHONE_CUE.search(folded))
     if may_hold_contact and (spans := _spans(_CONTACT, folded)):
-        yield "contact_details", spans
+        yield "contact_details", "review", spans
     if rules.self_harm and "self_harm" in cued and (spans := _spans(_SELF_HARM, folded)):
-        yield "self_harm", spans
+        yield "self_harm", "review", spans
     if rules.link_flood and "link_flood" in cued and len(spans := _spans(_LINK, folded)) > rules.max_links:
-        yield "link_flood", spans
+        yield "link_flood", "review", spans
+
+
+def watched(folded: str, policy: Policy) -> Iterator[Breach]:
+    found = {action: spans for action, terms in policy.watched.items() if (spans := terms.blocked(folded))}
+    if found:
+        yield "watch_term", "hide" if "hide" in found else "review", sorted(set().union(*found.values()))
 
 
 def _spans(pattern: re.Pattern[str], folded: str) -> list[Span]:

@@ -7,13 +7,18 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from mimawari.errors import MimawariError
+from mimawari.events.outbound import Reason
 from mimawari.events.scores import Model, Probability, ScoreName, Threshold
 from mimawari.events.text import fold
 from mimawari.policy.phrases import Phrases
 
 Setting = Probability | Literal["never"]
+Language = Literal["ja", "en"]
+WatchAction = Literal["review", "hide"]
+MAX_VERSION = 2**31 - 2
 
 
 class Override(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -37,7 +42,7 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
-    version: Annotated[int, Meta(ge=0)]
+    version: Annotated[int, Meta(ge=0, le=MAX_VERSION)]
     watch_only: bool = False
     thresholds: dict[ScoreName, Override] = {}
     block_phrases: tuple[str, ...] = ()
@@ -45,6 +50,10 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     exempt_authors: tuple[str | int, ...] = ()
     rules: Rules = Rules()
     audit_rate: Probability = 0.005
+    second_review_rate: Probability = 0.02
+    clauses: dict[Reason, dict[Language, str]] = {}
+    watch_terms: dict[WatchAction, tuple[str, ...]] = {}
+    """Those in force. They come and go without a new version, so no file and no name holds them."""
 
     def __post_init__(self) -> None:
         if not all(fold(phrase).strip() for phrase in self.block_phrases + self.allow_phrases):
@@ -53,13 +62,18 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     @cached_property
     def name(self) -> str:
         """The version and a digest, so that an edit shows in decisions even if the version was not raised."""
-        if self == DEFAULT_POLICY:
+        lasting = replace(self, watch_terms={})
+        if lasting == DEFAULT_POLICY:
             return "default"
-        return f"{self.version}-{hashlib.sha256(msgspec.json.encode(self, order='sorted')).hexdigest()[:8]}"
+        return f"{self.version}-{hashlib.sha256(msgspec.json.encode(lasting, order='sorted')).hexdigest()[:8]}"
 
     @cached_property
     def phrases(self) -> Phrases:
         return Phrases(self.block_phrases, self.allow_phrases)
+
+    @cached_property
+    def watched(self) -> dict[WatchAction, Phrases]:
+        return {action: Phrases(terms, self.allow_phrases) for action, terms in self.watch_terms.items()}
 
     @cached_property
     def exempt(self) -> frozenset[str]:
@@ -100,7 +114,8 @@ def parse_policies(toml: str, origin: str) -> Policies:
         # Site by site first, since an error's path would not say which one.
         for site, table in sites.items() if isinstance(sites := document.get("sites"), dict) else ():
             where = f"{origin}, [sites.{site}]"
-            msgspec.convert(table, Policy)
+            if msgspec.convert(table, Policy).watch_terms:
+                raise MimawariError(f"{where}: watch terms expire, so they are set in the console and not here.")
         where = origin
         return msgspec.convert(document, Policies)
     except msgspec.ValidationError as error:

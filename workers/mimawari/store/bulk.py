@@ -64,8 +64,8 @@ async def upsert(
 
 
 def keyed(dialect: str, query: Select[*tuple[Any, ...]], table: Table, keys: Collection[Key]) -> Executable:
-    """`query`, for the rows of `table` whose primary key starts with one of `keys`, taken in key order."""
-    site, name, *_ = table.primary_key
+    """`query`, for the rows of `table` about these comments, or else these articles, taken in key order."""
+    site, name = table.c.site, table.c["comment_id" if "comment_id" in table.c else "article_id"]
     if dialect == "sqlite":
         by_site = groupby(sorted(keys), itemgetter(0))
         return query.where(
@@ -78,6 +78,13 @@ def keyed(dialect: str, query: Select[*tuple[Any, ...]], table: Table, keys: Col
     wanted = func.unnest(*arrays).table_valued("site", "name").render_derived()
     found = query.where(site == wanted.c.site, name == wanted.c.name).offset(0).correlate(wanted).lateral()
     return select(found).select_from(wanted.join(found, true()))
+
+
+async def fetch(
+    connection: AsyncConnection, query: Select[*tuple[Any, ...]], table: Table, keys: Collection[Key]
+) -> Sequence[Any]:
+    """The rows of `keyed`."""
+    return (await connection.execute(keyed(connection.dialect.name, query, table, keys))).all() if keys else []
 
 
 async def for_comments(connection: AsyncConnection, statement: Update | Delete, keys: Collection[Key]) -> None:

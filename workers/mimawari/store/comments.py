@@ -1,4 +1,4 @@
-"""Apply events and verdicts to comments: one transaction a batch."""
+"""Apply events to comments: one transaction a batch."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Appeal, Comment, Delete, Key, Report
 from mimawari.events.outbound import DeadLetter, Decision, message_key
-from mimawari.policy.case import Case, Scored, Verdict
+from mimawari.policy.case import Case, Scored
 from mimawari.policy.site import Policies, Policy
 from mimawari.store import bulk, dead_letters, outbox, tables
 from mimawari.store.database import Database
@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 async def apply(database: Database, entries: Sequence[Entry], policies: Policies) -> Outcome:
     """Decide and store the entries, in order, all or none. What they publish is in the outbox on return."""
     events = [entry.entry if isinstance(entry, Returned) else entry for entry in entries]
-    keys = {key for event in events if event and (key := _key(event))}
+    keys = dict.fromkeys(key for event in events if event and (key := _key(event)))
 
     async def work(connection: AsyncConnection) -> Outcome:
         docket = await Docket.lock(connection, keys)
@@ -78,24 +78,6 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
     return outcome
 
 
-async def judge(database: Database, verdict: Verdict) -> Decision:
-    """Record a patrol's verdict and close the review item. Raises `Conflict` if the comment has moved on."""
-    key = verdict.site, verdict.comment_id
-
-    async def work(connection: AsyncConnection) -> Decision:
-        docket = await Docket.lock(connection, [key])
-        case, history = docket.cases[key], tables.decisions
-        body = await connection.scalar(
-            select(history.c.body).filter_by(site=case.site, comment_id=case.comment_id, seq=case.seq)
-        )
-        decision = case.judge(verdict, msgspec.json.decode(body, type=Decision) if body else None, docket.now)
-        docket.decisions.append(decision)
-        await docket.write(verdict.reviewer)
-        return decision
-
-    return await database.transact(work)
-
-
 async def awaiting(database: Database, limit: int, since: datetime | None = None) -> list[Comment]:
     """Comments that were decided before their article came, if it has now, or has `since` a given time."""
     comments, articles = tables.comments.c, tables.articles.c
@@ -111,7 +93,7 @@ async def resend(database: Database, keys: Collection[Key]) -> set[Key]:
 
     async def work(connection: AsyncConnection) -> set[Key]:
         query = select(history.c.site, history.c.comment_id, history.c.body)
-        rows = await connection.execute(bulk.keyed(connection.dialect.name, query, history, keys))
+        rows = await bulk.fetch(connection, query, history, keys)
         bodies = [((site, comment_id), body) for site, comment_id, body in rows]
         await outbox.post(connection, "decisions", [(message_key(key), body.encode()) for key, body in bodies])
         return {key for key, _ in bodies}
@@ -150,7 +132,7 @@ async def _ask(connection: AsyncConnection, docket: Docket, requests: list[Repor
     rows = [
         {"site": each.site, "comment_id": each.comment_id, "digest": digest, "received_at": docket.now}
         | (
-            {"kind": "report", "reporter_id": each.reporter_id, "note": each.reason}
+            {"kind": "rights" if each.rights_holder else "report", "reporter_id": each.reporter_id, "note": each.reason}
             if isinstance(each, Report)
             else {"kind": "appeal", "reporter_id": None, "note": each.note}
         )
@@ -159,6 +141,7 @@ async def _ask(connection: AsyncConnection, docket: Docket, requests: list[Repor
     inserting = bulk.insertion(connection, tables.requests).on_conflict_do_nothing()
     for digest in await connection.scalars(inserting.returning(tables.requests.c.digest), rows):
         docket.cases[live[digest].key].ask(live[digest])
+        docket.asked.add(live[digest].key)
 
 
 def _digest(request: Report | Appeal) -> bytes:

@@ -1,12 +1,12 @@
-"""Connections, transactions and migration. Every difference between SQLite and PostgreSQL is here or in `bulk`."""
+"""Connections, transactions and migration. SQLite and PostgreSQL differ only here, in `bulk` and in `search_index`."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import asyncpg
-from sqlalchemy import Connection, Executable, event, exc, make_url, text
+from sqlalchemy import Connection, Executable, event, exc, func, make_url, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from mimawari.errors import MimawariError, Outage
@@ -74,10 +74,19 @@ class Database:
                     if _state(error) not in _LOST_A_RACE or attempt == _RACES:
                         raise
 
+    async def write(self, statement: Executable) -> None:
+        await self.transact(lambda connection: connection.execute(statement))
+
     async def read(self, query: Executable) -> Sequence[Any]:
+        async with self.reading() as connection:
+            return (await connection.execute(query)).all()
+
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[AsyncConnection]:
+        """One connection for several queries, each of which sees what is committed by then."""
         with _as_outage():
             async with self._reader.connect() as connection:
-                return (await connection.execute(query)).all()
+                yield connection
 
     async def scrub(self) -> None:
         """After an erasure: SQLite's log holds the old pages until it is emptied."""
@@ -106,6 +115,13 @@ class Database:
                 connection.cursor().execute(pragma)
         else:
             connection.run_async(lambda driver: driver.execute(";".join(_POSTGRESQL)))
+
+
+async def alone(connection: AsyncConnection, job: str) -> bool:
+    """Whether this transaction has `job` to itself until it ends. On SQLite, each has everything to itself."""
+    if connection.dialect.name == "sqlite":
+        return True
+    return bool(await connection.scalar(select(func.pg_try_advisory_xact_lock(func.hashtext(f"mimawari {job}")))))
 
 
 def _upgrade(connection: Connection) -> None:

@@ -13,15 +13,21 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from mimawari.events.inbound import Key
 from mimawari.events.outbound import Decision, message_key
 from mimawari.policy.case import Case
-from mimawari.store import bulk, outbox, tables
+from mimawari.store import bulk, chores, items, outbox, tables
 
 _STATE = Case.__struct_fields__[2:]
-# Wherever text is kept, besides the comment's own row.
+# Wherever text, or something made from it, is kept besides the comment's own row and its review item.
 _ERASURE: list[Update | Delete] = [
     delete(tables.earlier_texts),
+    delete(tables.search_index),
     update(tables.requests).values(note=None),
+    update(tables.verdicts).values(digest=None),
     update(tables.dead_letters).values(original=None),
 ]
+
+
+def text_digest(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=8).digest()
 
 
 class Docket:
@@ -35,45 +41,53 @@ class Docket:
         self.now = datetime.now(UTC)
         self.cases = {key: Case(*stored.get(key, key)) for key in keys}
         self.decisions: list[Decision] = []
+        self.asked: set[Key] = set()
+        """Comments with a new report or appeal, which bears on their item even if the case is unchanged."""
+        self.opened_at: dict[Key, datetime] = {}
+        """For items that do not date from now, though their row is gone."""
         self._connection, self._stored = connection, stored
         self._earlier: list[tuple[str, str, int, bytes, str]] = []
 
     @classmethod
     async def lock(cls, connection: AsyncConnection, keys: Collection[Key]) -> Self:
-        locking = select(tables.comments).with_for_update()
-        rows = await connection.execute(bulk.keyed(connection.dialect.name, locking, tables.comments, keys))
+        rows = await bulk.fetch(connection, select(tables.comments).with_for_update(), tables.comments, keys)
         return cls(connection, keys, {(row[0], row[1]): tuple(row) for row in rows})
 
     def keep_text(self, key: Key, revision: int, text: str) -> None:
         """Keep a text that is not the comment's current one."""
-        self._earlier.append((*key, revision, blake2b(text.encode(), digest_size=8).digest(), text))
+        self._earlier.append((*key, revision, text_digest(text), text))
 
     async def write(self, reviewer: str | None = None) -> None:
         connection = self._connection
-        new, changed, opened, closed, erased = [], [], [], [], []
+        new, changed, reworded, waiting, were_waiting, erased = [], [], [], [], set(), []
         for key, case in self.cases.items():
-            row, stored, queue, queue_before = astuple(case), self._stored.get(key), case.queue, None
+            row, stored = astuple(case), self._stored.get(key)
             if stored is None:
                 new.append(row)
-            elif row != stored:
+                reworded.append(key)
+            elif row != stored or key in self.asked:
+                before = Case(*stored)
                 changed.append(row)
-                queue_before = Case(*stored).queue
+                if before.comment() != case.comment():
+                    reworded.append(key)
+                if before.queue:
+                    were_waiting.add(key)
                 if case.deleted:
                     erased.append(key)
             else:
                 continue
-            if queue and queue != queue_before:
-                opened.append((*key, queue, self.now))
-            elif queue_before and not queue:
-                closed.append(key)
+            if case.queue:
+                waiting.append(case)
         # In key order, so that two transactions that add the same comments wait and do not deadlock.
         await bulk.append(connection, tables.comments, sorted(new))
         await bulk.upsert(connection, tables.comments, changed, _STATE)
-        await bulk.upsert(connection, tables.review_items, opened, ["queue"])
         await bulk.upsert(connection, tables.earlier_texts, [t for t in self._earlier if not self.cases[t[:2]].deleted])
-        await bulk.for_comments(connection, delete(tables.review_items), closed)
+        await items.close(connection, were_waiting - {case.key for case in waiting})
+        opened_at = await items.opening_times(connection, were_waiting) | self.opened_at
+        await items.refresh(connection, waiting, self.decisions, opened_at, self.now)
         for erasing in _ERASURE:
             await bulk.for_comments(connection, erasing, erased)
+        await chores.post(connection, {"index": reworded})
         await self._publish(reviewer)
 
     async def _publish(self, reviewer: str | None) -> None:

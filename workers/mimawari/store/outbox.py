@@ -54,8 +54,7 @@ async def claim(database: Database) -> list[Parcel]:
 
 async def mark_sent(database: Database, parcels: Sequence[Parcel]) -> None:
     """Call only once the brokers have acknowledged every message."""
-    sent = delete(outbox).where(outbox.c.id.in_([parcel.id for parcel in parcels]))
-    await database.transact(lambda connection: connection.execute(sent))
+    await database.write(delete(outbox).where(outbox.c.id.in_([parcel.id for parcel in parcels])))
 
 
 async def is_empty(database: Database) -> bool:

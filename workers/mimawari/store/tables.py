@@ -7,8 +7,10 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     DateTime,
     Dialect,
+    Double,
     Index,
     Integer,
     LargeBinary,
@@ -19,6 +21,7 @@ from sqlalchemy import (
     column,
     true,
 )
+from sqlalchemy.dialects.postgresql import ARRAY
 
 
 class Moment(TypeDecorator[datetime]):
@@ -42,6 +45,14 @@ metadata = MetaData()
 
 def _required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def _serial() -> Column[int]:
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _partial(name: str, *columns: str, where: ColumnElement[bool]) -> Index:
+    return Index(name, *columns, postgresql_where=where, sqlite_where=where)
 
 
 def _comment_key() -> list[Column[str]]:
@@ -82,6 +93,11 @@ comments = Table(
     _required("awaits_article", Boolean),
     _required("deleted", Boolean),
     _required("seen", LargeBinary),
+    _required("rights_holder", Boolean),
+    _required("escalated", Boolean),
+    _required("turn", Integer),
+    _partial("comments_by_author", "site", "author_id", "created_at", where=column("author_id").is_not(None)),
+    _partial("comments_by_parent", "site", "parent_id", "created_at", where=column("parent_id").is_not(None)),
     Index(
         "comments_awaiting_article",
         "site",
@@ -112,9 +128,13 @@ decisions = Table(
     Column("reviewer", Text),
     _required("decided_at", Moment),
     _required("body", Text),
+    Index("decisions_by_time", "site", "decided_at", "comment_id"),
 )
 
-# Reports and appeals.
+# Each bundle's own thresholds, without which a stored score could not be decided again.
+models = Table("models", metadata, Column("version", Id, primary_key=True), _required("body", Text))
+
+# Reports, appeals and escalations. The `reporter_id` of an escalation is an account.
 requests = Table(
     "requests",
     metadata,
@@ -126,14 +146,196 @@ requests = Table(
     _required("received_at", Moment),
 )
 
-# Open items only. What closed one is in the decisions.
+# Open items only. What closed one is in the verdicts or the decisions.
 review_items = Table(
     "review_items",
     metadata,
     *_comment_key(),
     _required("queue", Text),
     _required("opened_at", Moment),
-    Index("review_items_by_queue", "site", "queue", "opened_at"),
+    _required("due", Moment),
+    Column("article_id", Id),
+    _required("reasons", Text),
+    _required("reporters", Integer),
+    _required("minor", Boolean),
+    _required("sampled", Boolean),
+    _required("likeness", LargeBinary),
+    Column("claimed_by", Id),
+    Column("claimed_until", Moment),
+    Index("review_items_by_due", "due"),
+    Index("review_items_by_queue", "site", "queue", "due"),
+    Index("review_items_by_article", "article_id"),
+    Index("review_items_by_likeness", "likeness"),
+    _partial("review_items_by_claim", "claimed_by", where=column("claimed_by").is_not(None)),
+)
+
+skips = Table("skips", metadata, *_comment_key(), Column("reviewer", Id, primary_key=True), _required("until", Moment))
+
+# What patrol did to a comment, with what it replaced. `digest` names the text that was judged.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    _serial(),
+    _required("deed", Id),
+    _required("site", Id),
+    _required("comment_id", Id),
+    _required("seq", Integer),
+    _required("turn", Integer),
+    _required("revision", BigInteger),
+    Column("digest", LargeBinary),
+    _required("action", Text),
+    _required("reasons", Text),
+    _required("reviewer", Id),
+    _required("method", Text),
+    Column("queue", Text),
+    Column("opened_at", Moment),
+    _required("prior_action", Text),
+    _required("prior_source", Text),
+    Column("prior_reason", Text),
+    _required("sampled", Boolean),
+    Column("seconds", Integer),
+    _required("standing", LargeBinary),
+    _required("decided_at", Moment),
+    _required("undone", Boolean),
+    Index("verdicts_by_deed", "deed"),
+    Index("verdicts_by_comment", "site", "comment_id"),
+    Index("verdicts_by_time", "site", "decided_at"),
+)
+
+# A site's open items, every few minutes.
+backlog_samples = Table(
+    "backlog_samples",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("at", Moment, primary_key=True),
+    _required("open", Integer),
+    _required("oldest_seconds", Double),
+)
+
+# A comment's grams, and its `place` in the order of indexing.
+search_index = Table(
+    "search_index",
+    metadata,
+    *_comment_key(),
+    _required("place", BigInteger),
+    _required("grams", LargeBinary().with_variant(ARRAY(Integer), "postgresql")),
+    Index("search_index_by_place", "site", "place", unique=True),
+    Index("search_index_by_gram", "grams", postgresql_using="gin").ddl_if("postgresql"),
+)
+
+# What one transaction leaves for the background. Like the outbox, it has no cursor to skip a row.
+chores = Table(
+    "chores",
+    metadata,
+    _serial(),
+    _required("kind", Text),
+    _required("entries", LargeBinary),
+    Index("chores_by_kind", "kind", "id"),
+    sqlite_autoincrement=True,
+)
+
+# The row is the lock on the site's policy.
+sites = Table(
+    "sites",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("policy_version", Integer),
+    Column("surge_until", Moment),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    _required("body", Text),
+    _required("origin", Text),
+    _required("author", Id),
+    _required("created_at", Moment),
+)
+
+# An edited policy, and how far its back-test has come.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("site", Id),
+    _required("base", Text),
+    _required("body", Text),
+    _required("author", Id),
+    _required("created_at", Moment),
+    _required("findings", Text),
+    _required("finished", Boolean),
+)
+
+# `swept_to` is how far a term has been applied to earlier comments, and null once that is done.
+watch_terms = Table(
+    "watch_terms",
+    metadata,
+    _serial(),
+    _required("site", Id),
+    _required("phrase", Text),
+    _required("action", Text),
+    _required("author", Id),
+    _required("created_at", Moment),
+    _required("until", Moment),
+    Column("swept_to", Text),
+    Index("watch_terms_by_site", "site", "until"),
+)
+
+# Append-only, by trigger. It holds no text. An entry about no one site has the site "".
+audit_log = Table(
+    "audit_log",
+    metadata,
+    _serial(),
+    _required("at", Moment),
+    _required("site", Id),
+    _required("actor", Id),
+    _required("act", Text),
+    Column("subject", Id),
+    _required("detail", Text),
+    Index("audit_log_by_site", "site", "id"),
+    Index("audit_log_by_actor", "actor", "id"),
+    Index("audit_log_by_subject", "subject", "id"),
+)
+
+# An account has a password or signs in through OIDC, never both.
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("name", Id, primary_key=True),
+    Column("password_hash", Text),
+    Column("oidc_subject", Text),
+    Column("language", Text),
+    Column("theme", Text),
+    _required("blur", Boolean),
+)
+
+# A role on the site "" holds on every site.
+roles = Table(
+    "roles",
+    metadata,
+    Column("account", Id, primary_key=True),
+    Column("site", Id, primary_key=True),
+    _required("role", Text),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _required("account", Id),
+    _required("created_at", Moment),
+    _required("used_at", Moment),
+    Index("sessions_by_account", "account"),
+)
+
+throttles = Table(
+    "throttles",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _required("spent", Integer),
+    _required("until", Moment),
 )
 
 # One `DeadLetter` a row, with its fields in this order.
@@ -159,7 +361,7 @@ dead_letters = Table(
 outbox = Table(
     "outbox",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    _serial(),
     _required("topic", Text),
     _required("messages", LargeBinary),
     Column("claimed_until", Moment),

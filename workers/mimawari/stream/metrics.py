@@ -1,4 +1,4 @@
-"""Every metric that a worker exports. No label comes from an event, so none can leak or grow without bound."""
+"""Every metric that a role exports. No label comes from an event, so none can leak or grow without bound."""
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -16,4 +16,7 @@ BATCH_SIZE = Histogram("mimawari_batch_events", "Events in a batch.", buckets=(1
 STEP_SECONDS = Histogram("mimawari_step_seconds", "Time for a step that succeeded.", ["step"], buckets=_SECONDS)
 DELAY_SECONDS = Histogram(
     "mimawari_delay_seconds", "From the timestamp of a batch's oldest event to its storing.", buckets=_SECONDS
+)
+REQUEST_SECONDS = Histogram(
+    "mimawari_request_seconds", "Time until an HTTP answer starts.", ["route", "status"], buckets=_SECONDS
 )

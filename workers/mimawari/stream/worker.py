@@ -16,7 +16,8 @@ from mimawari.events.inbound import Comment
 from mimawari.events.scores import Assessment
 from mimawari.scoring.scorer import Scorer, assess, probe
 from mimawari.settings import Settings
-from mimawari.store import articles, comments
+from mimawari.store import articles, comments, policies
+from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream import metrics
 from mimawari.stream.batch import Batch, article_keys, scoring_inputs, swept
@@ -37,9 +38,10 @@ _InFlight = tuple[list[ConsumerRecord], Batch, asyncio.Task[Sequence[Assessment 
 
 class Worker:
     def __init__(self, settings: Settings, scorer: Scorer) -> None:
-        self._settings, self._scorer, self._policies = settings, scorer, settings.policies()
+        self._settings, self._scorer, self._policy_file = settings, scorer, settings.policies()
         self._database, self._intake = Database(settings.database()), Intake(settings)
         self._publisher, self._patiently = Publisher(settings), Patience()
+        self._clerk = Clerk(self._database)
         self._relay = Relay(self._database, self._publisher, self._patiently)
         self._slots = asyncio.Semaphore(settings.batches_in_flight)
         self._in_flight: asyncio.Queue[_InFlight] = asyncio.Queue()
@@ -67,6 +69,7 @@ class Worker:
 
     async def _work(self, stop: asyncio.Event) -> None:
         await self._patiently("migrate", self._database.migrate)
+        await self._patiently("import_policy", partial(policies.adopt, self._database, self._policy_file))
         await self._patiently("create_topics", partial(create_topics, self._settings))
         await self._patiently("probe", partial(probe, self._scorer))
         await self._patiently("join", self._intake.start)
@@ -130,7 +133,7 @@ class Worker:
         return await self._patiently("score", partial(assess, self._scorer, *scoring_inputs(some, leads)))
 
     async def _decide(self, entries: Sequence[comments.Entry]) -> None:
-        outcome = await self._patiently("store", partial(comments.apply, self._database, entries, self._policies))
+        outcome = await self._patiently("store", partial(self._clerk.apply, entries))
         self._relay.wake()
         for labels, number in Counter((each.action, each.source) for each in outcome.decisions).items():
             metrics.DECISIONS.labels(*labels).inc(number)

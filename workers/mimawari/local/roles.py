@@ -1,0 +1,30 @@
+"""A worker or a server, in a process of its own."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from mimawari.local.service import LOOPBACK, Service, answers, free_port
+from mimawari.settings import Settings
+
+WORKER, SERVER = ("-m", "mimawari", "worker"), ("-m", "mimawari", "serve")
+
+
+class LocalRole(Service):
+    def __init__(self, folder: Path, settings: Settings, program: Sequence[str] = WORKER, port: int = 0) -> None:
+        port = port or free_port()
+        self.url = f"http://{LOOPBACK}:{port}"
+        values = dict(settings) | {"database_url": settings.database(), "host": LOOPBACK}
+        environment = {f"MIMAWARI_{name.upper()}": _spelt(value) for name, value in values.items()}
+        self.grace = settings.drain_timeout + 5
+        command = [sys.executable, *program, "--port", str(port)]
+        super().__init__(f"{program[-1]}-{port}", folder, command, environment)
+
+    def is_ready(self) -> bool:
+        return answers(f"{self.url}/readyz")
+
+
+def _spelt(value: object) -> str:
+    return value.get_secret_value() if isinstance(value, SecretStr) else "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""The work of the patrol and its leads, on the database. `web` shows it."""

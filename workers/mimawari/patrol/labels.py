@@ -1,0 +1,58 @@
+"""Verdicts as training labels."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import select
+
+from mimawari.events.outbound import ABUSE
+from mimawari.store import bulk
+from mimawari.store.database import Database
+from mimawari.store.docket import text_digest
+from mimawari.store.tables import comments, earlier_texts, verdicts
+
+_PAGE = 500
+
+
+class Label(NamedTuple):
+    site: str
+    comment_id: str
+    revision: int
+    text: str
+    level: int
+    """2 for abuse, 1 for a hide for any other reason, and 0 for a comment that may stand."""
+    categories: str
+    action: str
+    reasons: str
+    queue: str | None
+    method: str
+    reviewer: str
+    decided_at: datetime
+
+
+def _binding(table: Any) -> Any:
+    return ~table.c.undone & (table.c.action != "escalate") & (table.c.method != "blind")
+
+
+async def labels(database: Database, site: str) -> AsyncIterator[Label]:
+    """The last verdict on each text that patrol has judged, unless it is undone or the text is erased."""
+    later, own = verdicts.alias(), verdicts.c
+    same_text = (later.c[name] == own[name] for name in ("site", "comment_id", "digest"))
+    overruled = select(later).where(*same_text, later.c.id > own.id, _binding(later)).exists()
+    page = select(verdicts).where(own.site == site, _binding(verdicts), ~overruled).order_by(own.id).limit(_PAGE)
+    after = 0
+    while rows := await database.read(page.where(own.id > after)):
+        after, keys, texts = rows[-1].id, {(site, row.comment_id) for row in rows}, {}
+        async with database.reading() as connection:
+            for table in (comments, earlier_texts):
+                for name, text in await bulk.fetch(connection, select(table.c.comment_id, table.c.text), table, keys):
+                    if text:
+                        texts[name, text_digest(text)] = text
+        for row in rows:
+            if text := texts.get((row.comment_id, row.digest)):
+                reasons = row.reasons.split()
+                level = 0 if row.action == "allow" else 1 if ABUSE.isdisjoint(reasons) else 2
+                kinds = " ".join(each for each in reasons if each in ABUSE - {"toxicity"} | {"profanity"})
+                how = row.action, row.reasons, row.queue, row.method, row.reviewer, row.decided_at
+                yield Label(site, row.comment_id, row.revision, text, level, kinds, *how)

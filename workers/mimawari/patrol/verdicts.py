@@ -1,0 +1,204 @@
+"""Record verdicts, and undo them. Each commits with its decision, its label and its entry in the audit log."""
+
+import secrets
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import func, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from mimawari.access.staff import Forbidden, Staff
+from mimawari.errors import Rebuff
+from mimawari.events.inbound import Key
+from mimawari.events.outbound import Decision, Reason
+from mimawari.patrol import claims
+from mimawari.policy import verdict
+from mimawari.policy.case import Case
+from mimawari.policy.decide import is_drawn
+from mimawari.policy.site import Policy
+from mimawari.policy.verdict import Conflict, Finding, Standing, Ticket
+from mimawari.store import audit, bulk, history, items
+from mimawari.store.database import Database
+from mimawari.store.docket import Docket, text_digest
+from mimawari.store.tables import requests, review_items, verdicts
+
+MOST_AT_ONCE = 500
+
+Method = Literal["single", "blind", "group", "bulk"]
+"""Whether the reviewer read this comment, read it without seeing the first verdict, read a copy, or read a list."""
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    site: str
+    tickets: list[Ticket]
+    action: Finding | Literal["escalate"]
+    reasons: list[Reason] = []
+    method: Method = "single"
+    note: str = ""
+    """For the lead, with an escalation."""
+    seconds: int | None = None
+    """How long the comment was on the screen."""
+
+
+class Deed(NamedTuple):
+    """One act on one or many comments, which is undone as a whole."""
+
+    id: str
+    done: list[Key]
+    conflicts: int
+    decisions: list[Decision]
+
+
+async def judge(database: Database, staff: Staff, given: Verdict, policy: Policy) -> Deed:
+    """Comments that conflict are left as they are. Raises the first `Conflict` if all do."""
+    staff.require("reviewer", given.site)
+    tickets = {(given.site, ticket.comment_id): ticket for ticket in given.tickets}
+    if not 0 < len(tickets) <= MOST_AT_ONCE:
+        raise Rebuff(f"1〜{MOST_AT_ONCE} 件のコメントを選んでください。", f"Choose 1 to {MOST_AT_ONCE} comments.")
+    if given.action == "escalate" and not given.note.strip():
+        raise Rebuff("リードへのメモを書いてください。", "Write a note for the lead.")
+
+    async def work(connection: AsyncConnection) -> Deed:
+        docket, deed = await Docket.lock(connection, tickets), secrets.token_hex(8)
+        waiting = await bulk.fetch(connection, select(review_items).with_for_update(), review_items, tickets)
+        open_items, histories = {row[:2]: row for row in waiting}, await history.whole(connection, tickets)
+        judged = await _judged_before(connection, staff.name, docket)
+        rows, conflicts = {}, []
+        for key, ticket in tickets.items():
+            case, item = docket.cases[key], open_items.get(key)
+            try:
+                verdict.check(case, ticket)
+                _check_hands(case, item, staff, given, key in judged, docket.now)
+            except Conflict as conflict:
+                conflicts.append(conflict)
+                continue
+            before = _before(case, item, histories[key][-1])
+            reasons = _apply(docket, case, item, given, histories[key], policy)
+            rows[key] = before | {"seq": case.seq, "turn": case.turn, "reasons": " ".join(reasons)}
+        if not rows:
+            raise conflicts[0]
+        await items.close(connection, rows)  # With their claims. Those that stay open are written anew.
+        await docket.write(staff.name)
+        shared = {"deed": deed, "action": given.action, "reviewer": staff.name, "method": given.method}
+        common = shared | {"seconds": given.seconds, "decided_at": docket.now, "undone": False}
+        await connection.execute(verdicts.insert().inline(), [row | common for row in rows.values()])
+        if given.action == "escalate":
+            notes = [(*key, deed.encode(), "escalation", staff.name, given.note, docket.now) for key in rows]
+            await bulk.append(connection, requests, notes)
+        # A second opinion's finding is in its verdict. The act stays apart from those that publish a decision.
+        act = "second_opinion" if given.method == "blind" and given.action != "escalate" else given.action
+        names = (name for _, name in rows)
+        await audit.record(
+            connection, given.site, staff.name, act, *names, deed=deed, method=given.method, reasons=given.reasons
+        )
+        return Deed(deed, list(rows), len(conflicts), docket.decisions)
+
+    return await database.transact(work)
+
+
+async def undo(database: Database, staff: Staff, site: str, deed: str) -> Deed:
+    """For one's own deed, or as a lead anyone's. Comments that have changed since are left as they are."""
+    staff.require("reviewer", site)
+    its = (verdicts.c.deed == deed) & (verdicts.c.site == site) & ~verdicts.c.undone
+
+    async def work(connection: AsyncConnection) -> Deed:
+        rows = {(site, row.comment_id): row for row in await connection.execute(select(verdicts).where(its))}
+        if any(row.reviewer != staff.name for row in rows.values()) and not staff.may("lead", site):
+            raise Forbidden
+        docket, histories = await Docket.lock(connection, rows), await history.whole(connection, rows)
+        reported_at = await _last_reports(connection, docket)
+        done = []
+        for key, row in rows.items():
+            case = docket.cases[key]
+            if case.deleted or (case.seq, case.turn) != (row.seq, row.turn):
+                continue
+            before = msgspec.json.decode(row.standing, type=Standing)
+            if decision := verdict.undo(case, before, histories[key], docket.now):
+                docket.decisions.append(decision)
+            # A report that the verdict kept from opening an item counts after all.
+            case.reported |= case.source != "patrol" and reported_at.get(key, row.decided_at) > row.decided_at
+            docket.opened_at[key] = row.opened_at or docket.now
+            done.append(key)
+        if not done:
+            raise Conflict(
+                "すでに取り消されたか、その後に変更があったため、取り消せません。",
+                "It cannot be undone: it is undone already, or the comment has changed since.",
+            )
+        await items.close(connection, done)
+        await docket.write(staff.name)
+        await bulk.for_comments(connection, update(verdicts).where(its).values(undone=True), done)
+        await bulk.for_comments(connection, requests.delete().where(requests.c.digest == deed.encode()), done)
+        await claims.regain(connection, staff.name, [key for key in done if rows[key].method != "bulk"])
+        await audit.record(connection, site, staff.name, "undo", *(name for _, name in done), deed=deed)
+        return Deed(deed, done, len(rows) - len(done), docket.decisions)
+
+    return await database.transact(work)
+
+
+def _check_hands(case: Case, item: Any, staff: Staff, given: Verdict, judged: bool, now: datetime) -> None:
+    """Raises `Conflict` if the case is someone else's to decide."""
+    if item and item.claimed_by not in (None, staff.name) and item.claimed_until > now:
+        raise Conflict(f"{item.claimed_by} が確認中です。", f"{item.claimed_by} is reviewing this comment.")
+    if case.escalated and (given.action == "escalate" or not staff.may("lead", case.site)):
+        raise Conflict("このコメントはリードの判断を待っています。", "This comment is waiting for a lead.")
+    if judged and (case.appealed or given.method == "blind"):
+        raise Conflict(
+            "あなたが判定したコメントなので、別の担当者が確認します。",
+            "You judged this comment, so someone else must review it.",
+        )
+    if given.method == "blind" and case.queue != "second":
+        raise Conflict(
+            "このコメントは再レビューの対象ではありません。", "This comment is not waiting for a second review."
+        )
+    if given.method == "bulk" and (case.appealed or case.rights_holder):
+        raise Conflict(
+            "申立てや削除要請は 1 件ずつ確認してください。", "An appeal or a request for removal is decided by itself."
+        )
+
+
+def _apply(docket: Docket, case: Case, item: Any, given: Verdict, past: list[Decision], policy: Policy) -> list[Reason]:
+    """Change the case, and give the reasons of the finding."""
+    docket.opened_at[case.key] = item.opened_at if item and given.action == "escalate" else docket.now
+    if given.action == "escalate":
+        verdict.escalate(case)
+        return []
+    if given.method == "blind":
+        verdict.review_blind(case, given.action)
+        return given.reasons if given.action == "hide" else []
+    first_look = given.method == "single" and case.queue in ("review", "hidden", "reported", "audit")
+    decision = verdict.judge(case, given.action, given.reasons, past, docket.now)
+    docket.decisions.append(decision)
+    if first_look and is_drawn(case.key, policy.second_review_rate, b"second"):
+        case.flag = "second"
+    return decision.reasons
+
+
+def _before(case: Case, item: Any, current: Decision) -> dict[str, object]:
+    return {
+        "site": case.site,
+        "comment_id": case.comment_id,
+        "revision": case.revision,
+        "digest": text_digest(case.text or ""),
+        "queue": case.queue,
+        "opened_at": item and item.opened_at,
+        "prior_action": current.meant,
+        "prior_source": current.source,
+        "prior_reason": "held" if "held" in current.reasons else next(iter(current.reasons), None),
+        "sampled": case.flag == "audit",
+        "standing": msgspec.json.encode(Standing.of(case)),
+    }
+
+
+async def _judged_before(connection: AsyncConnection, name: str, docket: Docket) -> set[Key]:
+    """Of the cases that need another pair of eyes, those that this reviewer has judged."""
+    keys = [key for key, case in docket.cases.items() if case.appealed or case.flag == "second"]
+    query = select(verdicts.c.site, verdicts.c.comment_id).where(claims.has_judged(name))
+    return {row[:2] for row in await bulk.fetch(connection, query, verdicts, keys)}
+
+
+async def _last_reports(connection: AsyncConnection, docket: Docket) -> dict[Key, datetime]:
+    key = requests.c.site, requests.c.comment_id
+    query = select(*key, func.max(requests.c.received_at).label("at")).filter_by(kind="report").group_by(*key)
+    return {row[:2]: row.at for row in await bulk.fetch(connection, query, requests, docket.cases)}

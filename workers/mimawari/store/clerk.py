@@ -1,0 +1,72 @@
+"""Decide under whatever policies and watch terms are live at that moment."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import bindparam, select
+
+from mimawari.events.scores import Model
+from mimawari.policy.case import Scored
+from mimawari.policy.site import Policies, Policy, WatchAction
+from mimawari.store import bulk, comments, policies
+from mimawari.store.comments import Entry, Outcome, Returned
+from mimawari.store.database import Database
+from mimawari.store.tables import models, sites, watch_terms
+
+_IN_FORCE = (watch_terms.c.site == sites.c.site) & (watch_terms.c.until > bindparam("now"))
+_STAMPS = (
+    select(sites.c.site, sites.c.policy_version, watch_terms.c.action, watch_terms.c.phrase)
+    .outerjoin(watch_terms, _IN_FORCE)
+    .where(sites.c.site.in_(bindparam("sites", expanding=True)))
+    .order_by(watch_terms.c.id)
+)
+
+_Stamp = tuple[int | None, dict[WatchAction, tuple[str, ...]]]
+
+
+class Clerk:
+    """Asks the database each time which policy is live, and builds its matchers only when that has changed."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._built: dict[str, tuple[_Stamp, Policy]] = {}
+        self._models: set[str] = set()
+
+    async def apply(self, entries: Sequence[Entry]) -> Outcome:
+        events = (entry.entry if isinstance(entry, Returned) else entry for entry in entries)
+        scored = [event for event in events if isinstance(event, Scored)]
+        await self._note({each.assessment.model.version: each.assessment.model for each in scored if each.assessment})
+        live = await self.policies({each.comment.site for each in scored})
+        return await comments.apply(self._database, entries, live)
+
+    async def policy(self, site: str) -> Policy:
+        return (await self.policies([site])).of(site)
+
+    async def policies(self, names: Collection[str]) -> Policies:
+        """A site is registered the first time that it is named."""
+        if not names:
+            return Policies()
+        stamps: dict[str, _Stamp] = {}
+        live: dict[str, Policy] = {}
+        async with self._database.reading() as connection:
+            rows = await connection.execute(_STAMPS, {"sites": list(names), "now": datetime.now(UTC)})
+            for site, version, action, phrase in rows:
+                _, terms = stamps.setdefault(site, (version, {}))
+                if phrase:
+                    terms[action] = (*terms.get(action, ()), phrase)
+            for site, stamp in stamps.items():
+                built = self._built.get(site)
+                if not built or built[0] != stamp:
+                    policy = replace((await policies.live(connection, site)).policy, watch_terms=stamp[1])
+                    built = self._built[site] = stamp, policy
+                live[site] = built[1]
+        if unknown := set(names) - set(stamps):
+            await self._database.transact(lambda connection: policies.register(connection, unknown))
+        return Policies(live)
+
+    async def _note(self, used: dict[str, Model]) -> None:
+        if rows := [(name, msgspec.json.encode(used[name]).decode()) for name in sorted(set(used) - self._models)]:
+            await self._database.transact(lambda connection: bulk.upsert(connection, models, rows))
+            self._models.update(used)

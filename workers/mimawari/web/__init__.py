@@ -1,0 +1,1 @@
+"""`mimawari serve`: the patrol console."""

@@ -1,0 +1,67 @@
+"""The application: its routes, its life, and how each kind of failure is answered."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from sqlalchemy import literal, select
+
+from mimawari.errors import Outage
+from mimawari.web.console import account, audit, dashboard, failures, find, policy, review, sign_in, staff, surge
+from mimawari.web.guard import Guard
+from mimawari.web.station import Station, station_of
+
+_LARGEST_FORM = 1_000_000
+_PAGES = (sign_in, review, find, dashboard, policy, surge, audit, staff, account)
+
+probes = APIRouter()
+
+
+def create_app(station: Station) -> FastAPI:
+    """The database must be migrated already."""
+
+    @asynccontextmanager
+    async def life(_: FastAPI) -> AsyncIterator[None]:
+        async with asyncio.TaskGroup() as tasks, station.publisher:
+            relaying = tasks.create_task(station.run_relay())
+            yield
+            station.relay.finish()
+            with suppress(TimeoutError):  # What is unsent stays in the outbox.
+                await asyncio.wait_for(relaying, 3)
+
+    # Telemetry would record URLs and errors, which can hold text and keys.
+    quiet = dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False)
+    app = FastAPI(openapi_url=None, lifespan=life, max_body_size=_LARGEST_FORM, telemetry=quiet)  # type: ignore[arg-type]
+    app.state.station = station
+    for router in (probes, *(module.router for module in _PAGES)):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_middleware(Guard)
+    for kind in failures.ANSWERED:
+        app.add_exception_handler(kind, failures.answer)
+    return app
+
+
+@probes.get("/healthz")
+async def healthy() -> Response:
+    return PlainTextResponse("ok\n")
+
+
+@probes.get("/readyz")
+async def ready(request: Request) -> Response:
+    """Kafka is no obstacle: a verdict is safe in the outbox meanwhile."""
+    try:
+        await station_of(request).database.read(select(literal(1)))
+    except Outage:
+        return PlainTextResponse("waiting for: the database\n", 503)
+    return await healthy()
+
+
+@probes.get("/metrics")
+async def exported() -> Response:
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,100 @@
+"""A policy as the fields of a form, and back."""
+
+import difflib
+import unicodedata
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from mimawari.errors import Rebuff
+from mimawari.events.scores import SCORE_NAMES
+from mimawari.policy.clauses import USUAL
+from mimawari.policy.site import Policy
+from mimawari.web.words import REASONS
+
+_LISTS = ("block_phrases", "allow_phrases", "exempt_authors")
+_RATES = {"audit_rate": ("抜き取り監査", "Audit sample"), "second_review_rate": ("再レビュー", "Second review")}
+_SWITCHES = ("contact_details", "self_harm", "link_flood")
+_LEVELS, _LANGUAGES = ("review", "hide"), ("ja", "en")
+
+
+def lines(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.splitlines()))))
+
+
+def fields(policy: Policy) -> dict[str, str]:
+    values = {name: "\n".join(map(str, getattr(policy, name))) for name in _LISTS}
+    values |= {name: f"{getattr(policy, name) * 100:.10g}" for name in _RATES}
+    values |= {name: "on" for name in _SWITCHES if getattr(policy.rules, name)}
+    values |= {"max_links": str(policy.rules.max_links), "watch_only": "on" * policy.watch_only}
+    for name, override in policy.thresholds.items():
+        values |= {f"{level}_{name}": str(at) for level, at in asdict(override).items() if at is not None}
+    for reason, wordings in policy.clauses.items():
+        values |= {f"clause_{reason}_{language}": text for language, text in wordings.items()}
+    return values
+
+
+def read(form: Mapping[str, str]) -> Policy:
+    """Its version is given when it is published."""
+    thresholds, clauses = {}, {}
+    for name in SCORE_NAMES:
+        typed = {level: _plain(form.get(f"{level}_{name}", "")) for level in _LEVELS}
+        given = {
+            level: "never" if e in ("never", "なし") else _number(e, REASONS[name], 1)
+            for level, e in typed.items()
+            if e
+        }
+        if (
+            len(numbers := [each for each in given.values() if isinstance(each, float)]) == 2
+            and numbers[0] > numbers[1]
+        ):
+            ja, en = REASONS[name]
+            raise Rebuff(
+                f"{ja}: 確認のしきい値は非表示以下にしてください。",
+                f"{en}: the review threshold is above the one to hide.",
+            )
+        if given:
+            thresholds[name] = given
+    for reason in USUAL:
+        if given_texts := {
+            each: text for each in _LANGUAGES if (text := form.get(f"clause_{reason}_{each}", "").strip())
+        }:
+            clauses[reason] = given_texts
+    rules = {name: name in form for name in _SWITCHES} | {
+        "max_links": int(_number(form.get("max_links", ""), REASONS["link_flood"], 10_000))
+    }
+    document: dict[str, object] = {name: lines(form.get(name, "")) for name in _LISTS}
+    document |= {name: round(_number(form.get(name, ""), label, 100) / 100, 12) for name, label in _RATES.items()}
+    document |= {"version": 0, "watch_only": bool(form.get("watch_only")), "rules": rules}
+    try:
+        return msgspec.convert(document | {"thresholds": thresholds, "clauses": clauses}, Policy)
+    except msgspec.ValidationError as error:
+        raise Rebuff(f"ポリシーが正しくありません: {error}", f"The policy is not valid: {error}.") from error
+
+
+def differences(before: Policy, after: Policy) -> list[str]:
+    """Lines of TOML that start with - or +, each under its table's heading."""
+    old, new = (msgspec.toml.encode(replace(each, version=0)).decode().splitlines() for each in (before, after))
+    changed: list[str] = []
+    heading = ""
+    for line in list(difflib.unified_diff(old, new, n=len(old) + len(new)))[3:]:
+        if line[0] == " ":
+            heading = line if line.startswith(" [") or line.endswith("= [") else "" if line == " ]" else heading
+        elif line[1:].strip():
+            changed += [heading, line] if heading else [line]
+            heading = ""
+    return changed
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def _number(text: str, label: tuple[str, str], most: int) -> float:
+    try:
+        if 0 <= (number := float(_plain(text).removesuffix("%" if most == 100 else ""))) <= most:
+            return number
+    except ValueError:
+        pass
+    raise Rebuff(f"{label[0]}: 0〜{most:,} の数を入力してください。", f"{label[1]}: give a number from 0 to {most:,}.")

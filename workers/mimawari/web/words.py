@@ -1,0 +1,66 @@
+"""The console's names for things, in Japanese and English. Sentences stand in the templates."""
+
+Names = dict[str, tuple[str, str]]
+
+QUEUES: Names = {
+    "review": ("要確認", "Needs review"),
+    "hidden": ("自動で非表示", "Automatically hidden"),
+    "reported": ("通報", "Reported"),
+    "appeal": ("異議申立て", "Appeals"),
+    "escalated": ("エスカレーション", "Escalated"),
+    "audit": ("抜き取り監査", "Audit sample"),
+    "second": ("再レビュー", "Second review"),
+}
+REASONS: Names = {
+    "toxicity": ("攻撃的", "Abuse"),
+    "insult": ("誹謗中傷", "Insult"),
+    "violence": ("脅迫", "Violence"),
+    "sexual": ("わいせつ", "Sexual"),
+    "hate": ("差別", "Hate"),
+    "profanity": ("下品", "Profanity"),
+    "off_topic": ("記事と無関係", "Off topic"),
+    "block_phrase": ("禁止語句", "Block phrase"),
+    "watch_term": ("監視語句", "Watch term"),
+    "contact_details": ("連絡先", "Contact details"),
+    "self_harm": ("自傷", "Self-harm"),
+    "link_flood": ("リンク過多", "Link flood"),
+    "spam": ("スパム", "Spam"),
+    "rights": ("権利侵害", "Rights"),
+    "other": ("その他", "Other"),
+    "exempt": ("対象外の投稿者", "Exempt author"),
+    "held": ("判定の引き継ぎ", "Held"),
+    "unscored": ("採点できず", "Unscored"),
+}
+ACTIONS: Names = {"allow": ("表示", "Allow"), "review": ("確認", "Review"), "hide": ("非表示", "Hide")}
+SOURCES: Names = {"model": ("モデル", "model"), "rule": ("ルール", "rule"), "patrol": ("見回り", "patrol")}
+ROLES: Names = {"reviewer": ("レビュアー", "Reviewer"), "lead": ("リード", "Lead"), "admin": ("管理者", "Admin")}
+REQUESTS: Names = {
+    "report": ("通報", "Report"),
+    "rights": ("権利者の削除要請", "Rights-holder's request"),
+    "appeal": ("異議申立て", "Appeal"),
+    "escalation": ("エスカレーション", "Escalation"),
+}
+ORIGINS: Names = {"import": ("ファイル", "File"), "edit": ("編集", "Edit"), "rollback": ("ロールバック", "Rollback")}
+ACTS: Names = {
+    "allow": ("表示と判定", "Allowed"),
+    "hide": ("非表示と判定", "Hid"),
+    "escalate": ("エスカレーション", "Escalated"),
+    "second_opinion": ("再レビュー", "Second opinion"),
+    "undo": ("取り消し", "Undid"),
+    "policy_import": ("ポリシーを取り込み", "Imported a policy"),
+    "policy_edit": ("ポリシーを公開", "Published a policy"),
+    "policy_rollback": ("ポリシーを戻す", "Rolled a policy back"),
+    "term_added": ("監視語句を追加", "Added a watch term"),
+    "term_ended": ("監視語句を終了", "Ended a watch term"),
+    "surge_started": ("サージを開始", "Started a surge"),
+    "surge_ended": ("サージを終了", "Ended a surge"),
+    "exported": ("書き出し", "Exported"),
+    "role_granted": ("役割を付与", "Granted a role"),
+    "role_removed": ("役割を解除", "Removed a role"),
+    "account_reset": ("アカウントをリセット", "Reset an account"),
+    "sessions_revoked": ("セッションを無効化", "Revoked sessions"),
+    "signed_in": ("サインイン", "Signed in"),
+    "signed_out": ("サインアウト", "Signed out"),
+    "sign_in_failed": ("サインイン失敗", "Failed to sign in"),
+    "password_changed": ("パスワードを変更", "Changed their password"),
+}
