@@ -2,15 +2,12 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
-from operator import attrgetter
 
 import pytest
-from authlib.integrations.flask_oauth2.requests import FlaskOAuth2Request
 from fastapi.routing import iter_route_contexts
-from httpx2 import AsyncClient
-from oidc_provider_mock import User, run_server_in_thread
 
 from mimawari.access.accounts import Roster
+from mimawari.errors import Rebuff
 from mimawari.patrol import backtest, surge
 from mimawari.policy.site import Policy
 from mimawari.settings import Settings
@@ -18,6 +15,7 @@ from mimawari.store import tables
 from tests.console import Console, seen
 from tests.desk import staff
 from tests.newsroom import article, comment, mimawari
+from tests.provider import Provider
 
 PUBLIC = {"/sign-in", "/oidc", "/oidc/callback", "/healthz", "/readyz", "/metrics"}
 ROLES = ("reviewer", "lead", "admin")
@@ -144,7 +142,16 @@ async def test_no_request_is_a_server_error(console, routes):
     admin = await console.member("admin", "admin")
     for route, (role, fields) in routes.items():
         for name in [*fields, "before"] if role else ():
-            for value in ("", "\0", "9" * 30, "-1", '["news",[["\\u0000",1,0]]]', '["news",[]]', "あ" * 300):
+            for value in (
+                "",
+                "\0",
+                "9" * 30,
+                "-1",
+                '["news",[["\\u0000",1,0]]]',
+                '["news",[]]',
+                "あ" * 300,
+                '["news",[["c",1,0,' + "[" * 9000,
+            ):
                 assert (await call(admin, route, fields | {name: value})).status_code < 500, (route, name, value)
     assert (await admin.submit("/policy/draft", block_phrases="x" * 1_100_000)).status_code == 413
 
@@ -218,37 +225,39 @@ async def test_an_admin_cannot_take_over_an_account_that_reaches_further(console
     assert (await admin.submit("/staff/add", name="shared", role="lead")).status_code == 400
     assert await shared.is_signed_in()
 
+    await admin.submit("/staff/add", name="issued", role="reviewer")
+    with pytest.raises(Rebuff, match="admin still knows"):
+        await Roster(console.database).grant("issued", "other", "lead")
+    await admin.submit("/staff/role", name="issued")
+    assert (await admin.submit("/staff/add", name="issued", role="lead", how="existing")).status_code == 303
 
-async def test_single_sign_on(tmp_path, monkeypatch):
-    for name in ("redirect_uri", "data"):  # The provider reads these where an older Authlib had them.
-        monkeypatch.setattr(FlaskOAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
-    people = {"first": ("one@example.com", True), "heir": ("one@example.com", True)}
-    people |= {"unverified": ("two@example.com", False), "local": ("local@example.com", True)}
-    users = [User(sub=sub, claims={"email": email, "email_verified": ok}) for sub, (email, ok) in people.items()]
-    with run_server_in_thread(require_nonce=True, user_claims=users) as provider:
+
+async def test_single_sign_on(tmp_path):
+    async with Provider() as provider:
         settings = Settings(
             database_url=f"sqlite:///{tmp_path}/db",
             public_url="http://console.test",
-            oidc_issuer=f"http://localhost:{provider.server_port}",
+            oidc_issuer=provider.issuer,
             oidc_client_id="mimawari",
             oidc_client_secret="secret",
         )
-        async with Console(settings) as console, AsyncClient(trust_env=False) as outside:
-            for name in ("one", "two", "local"):
-                await Roster(console.database).add(f"{name}@example.com", "news", "reviewer", oidc=name != "local")
+        async with Console(settings) as console:
+            await Roster(console.database).add("one@example.com", "news", "reviewer", oidc=True)
+            await Roster(console.database).add("local@example.com", "news", "reviewer")
 
-            async def arrive(sub, elsewhere=None):
-                browser = console.stranger()
+            async def arrive(elsewhere=None, **claims):
+                browser, usual = console.stranger(), {"sub": "1", "email": "One@example.com", "email_verified": True}
                 there = (await browser.get("/oidc", params={"next": "/search?q=a"})).headers["location"]
-                assert "code_challenge=" in there
-                back = (await outside.post(there, data={"sub": sub})).headers["location"]
-                response = await (elsewhere or browser).get(back)
+                response = await (elsewhere or browser).get(provider.authorize(there, **usual | claims))
                 return response.headers.get("location"), await (elsewhere or browser).is_signed_in()
 
-            victim = console.stranger()
-            await victim.get("/oidc")
-            assert await arrive("first", victim) == (None, False)
-            assert await arrive("first") == ("/search?q=a", True)
-            for sub in ("heir", "unverified", "local"):
-                assert await arrive(sub) == (None, False), sub
+            assert await arrive() == ("/search?q=a", True)
+            bystander = console.stranger()
+            await bystander.get("/oidc")
+            for wrong in [
+                *({"elsewhere": bystander}, {"key": provider.new_key()}, {"nonce": "old"}, {"exp": 1}),
+                *({"aud": "another"}, {"iss": "http://127.0.0.1:1"}, {"email_verified": False}),
+                *({"sub": "the address's next owner"}, {"email": "local@example.com"}, {"email": "nobody@example.com"}),
+            ]:
+                assert await arrive(**wrong) == (None, False), wrong
             assert (await console.stranger().sign_in("one@example.com", "")).status_code == 401

@@ -102,7 +102,12 @@ async def test_each_act_is_one_key_and_the_next_item_is_there_already(page, desk
     await (await eventually(lambda: held_up))[0].continue_()
     await press(page, "4", "Hidden b")
     await press(page, "s", "Skipped c")
-    await press(page, "u", "Undone c")
+    await page.route("**/review/act*", lambda route: held_up.append(route), times=1)
+    await page.keyboard.press("u")
+    await page.keyboard.press("h")  # Too soon: the screen still shows another comment.
+    await eventually(lambda: held_up[1:])
+    await held_up[1].continue_()
+    await expect(page.locator("#status")).to_contain_text("Undone c")
     await press(page, "a", "Allowed c")
     await press(page, "u", "Undone c")
     await expect(on_screen(page)).to_have_text("abuse c")
@@ -147,6 +152,22 @@ async def test_a_verdict_that_fails_says_so_and_the_comment_returns(page, desk, 
     await page.keyboard.press("a")
     await expect(page.locator("#alerts")).to_contain_text("Not saved")
     await expect(on_screen(page)).to_have_text("abuse second")
+    assert await desk.rows(tables.verdicts) == []
+
+
+async def test_a_comment_that_changes_under_a_note_does_not_turn_the_note_into_verdicts(page, desk, sign_in):
+    await desk.send(comment("a", "abuse a"), comment("b", "abuse b"))
+    await page.clock.install()
+    await sign_in()
+    await go(page, "r")
+    await page.keyboard.press("e")
+    await desk.send(comment("a", "abuse edited", revision=2))
+    await page.clock.fast_forward(21_000)
+    await expect(page.locator(".card")).to_have_count(3)
+    await page.clock.fast_forward(2000)
+    await page.keyboard.type("harassment")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#alerts")).to_contain_text("Not saved")
     assert await desk.rows(tables.verdicts) == []
 
 

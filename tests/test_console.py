@@ -58,6 +58,7 @@ async def test_a_second_review_does_not_show_the_first_verdict(console):
     await two.open_desk()
     await two.act("allow")
     assert await console.queues() == {"c1": "escalated", "c2": "second"}
+    assert "Second review differs" in (await (await console.member("lead", "lead")).get("/review")).text
 
 
 async def test_a_stale_verdict_is_a_conflict_that_brings_the_new_text(console):

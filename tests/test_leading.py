@@ -107,6 +107,13 @@ async def test_a_watch_term_applies_to_new_and_recent_comments_and_expires(desk,
     assert await desk.send(comment("late", "fine 愛人")) == [(1, 1, "allow")]
 
 
+async def test_a_watch_term_marks_a_comment_that_is_in_review_already(desk):
+    await desk.send(comment(text="rude 愛人"))
+    await surge.add_terms(desk.database, "news", "lead", ["愛人"], "review", HOUR)
+    await desk.catch_up()
+    assert await desk.hold(ONE, reason="watch_term") == ["c1"]
+
+
 async def test_a_watch_term_catches_a_batch_that_was_in_flight(desk, monkeypatch):
     await surge.add_terms(desk.database, "news", "lead", ["愛人"], "review", HOUR)
     await desk.catch_up()
@@ -155,12 +162,15 @@ async def test_figures_count_only_verdicts_that_stand(desk):
     for name, action, seconds in [("h0", "allow", 2), ("h1", "hide", 4), ("h2", "hide", 6), ("h3", "hide", 30)]:
         await desk.rule(ONE, action, name, seconds=seconds)
     await verdicts.undo(desk.database, ONE, "news", (await desk.rule(ONE, "allow", "h4", seconds=1)).id)
+    await desk.rule(ONE, "hide", "h6", method="bulk")
+    await desk.rule(TWO, "hide", "h0")
+    await desk.rule(TWO, "allow", "h1")
     await desk.rule(ONE, "escalate", "h5", note="?", seconds=99)
     await desk.catch_up()
     found = await figures.gather(desk.database, ["news"], 7, ZoneInfo("Asia/Tokyo"))
     assert found.reverted == {"toxicity": pytest.approx((0.25, 0.0456, 0.6994, 4), abs=1e-4)}
     assert (found.all_handling, len(found.handling), found.missed) == ((4, 4, 30), 7, None)
-    assert (found.now.served()[0], found.samples[-1][1]) == (6, 6)
+    assert (found.now.served()[0], found.samples[-1][1]) == (5, 5)
 
 
 async def test_the_estimate_of_missed_abuse_is_not_inflated_by_reports(desk):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import text
 
+from mimawari.access.accounts import Roster
 from mimawari.access.staff import Forbidden
 from mimawari.errors import Outage
 from mimawari.patrol import claims, labels, verdicts
@@ -43,10 +44,13 @@ async def test_items_are_served_by_severity_reports_and_age(desk):
     assert await in_order(desk) == ["mobbed", "abuse", "rude", "mild"]
     assert await desk.hold(ONE) == ["mobbed", "abuse"]
 
-    long_ago = datetime.now(UTC) - timedelta(hours=3)
+    long_ago = datetime.now(UTC) - timedelta(days=2)
     await desk.database.write(tables.review_items.update().filter_by(comment_id="mild").values(opened_at=long_ago))
     await desk.send(about("report", "mild", reporter_id="u1", reason="again"))
     assert (await in_order(desk))[0] == "mild", "nothing starves"
+    await desk.send(comment("claimed", "abuse"), about("report", "claimed", rights_holder=True))
+    assert (await in_order(desk))[0] == "claimed", "what is grave passes a backlog"
+    assert (await desk.queues())["claimed"] == "reported"
 
 
 async def test_a_comment_has_one_item_that_counts_distinct_reporters(desk):
@@ -72,6 +76,18 @@ async def test_a_rights_holders_request_always_reopens(desk, action):
         await desk.rule(ONE, action, "c1")
         await desk.send(about("report", rights_holder=spelling, event_id=f"e{number}"))
         assert await desk.queues() == {"c1": "reported"}
+
+
+async def test_a_hide_at_a_rights_holders_request_says_so(desk):
+    await desk.send(comment(text="fine"), about("report", rights_holder=True))
+    assert (await desk.rule(ONE, "hide", "c1")).decisions[0].reasons == ["rights"]
+
+
+async def test_saving_the_same_text_again_does_not_overturn_a_verdict(desk):
+    await desk.send(comment(text="abuse"))
+    await desk.rule(ONE, "allow", "c1")
+    assert (await desk.send(comment(text="abuse", revision=2)), await desk.queues()) == ([(2, 3, "allow")], {})
+    assert (await desk.rule(ONE, "hide", "c1")).decisions[0].revision == 2
 
 
 async def test_filters(desk):
@@ -145,6 +161,10 @@ async def test_an_appeal_goes_to_someone_else(desk):
     with pytest.raises(Conflict, match="someone else"):
         await desk.rule(LEAD, "hide", "c1")
     assert await desk.hold(TWO) == ["c1"]
+    await Roster(desk.database).add("lead", "news", "lead", oidc=True)
+    with pytest.raises(Conflict, match="No lead may hear"):
+        await desk.rule(TWO, "escalate", "c1", note="unsure")
+    await Roster(desk.database).add("another", "news", "lead", oidc=True)
     await desk.rule(TWO, "escalate", "c1", note="unsure")
     assert (await desk.hold(LEAD), await desk.hold(staff("another", "lead"))) == ([], ["c1"])
 
@@ -215,6 +235,7 @@ async def test_a_label_is_the_last_verdict_with_the_text_that_was_judged(desk):
     await desk.send(comment(text="abuse one"), comment("gone", "rude"))
     await desk.rule(ONE, "allow", "c1", "gone")
     await desk.rule(ONE, "hide", "c1", reasons=["hate"])
+    await verdicts.undo(desk.database, ONE, "news", (await desk.rule(ONE, "allow", "c1")).id)
     await desk.send(comment(text="fine two", revision=2), about("delete", "gone"))
     await desk.rule(TWO, "allow", "c1")
     found = [

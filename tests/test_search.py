@@ -32,7 +32,7 @@ async def test_search_in_japanese_and_english(desk):
         "kana": "fine ｾﾞｲｷﾝ の 無駄\n遣い 😀",
         "apart": "fine 消費は増えたが費税は知らない",
         "english": "fine The TAX rise, 100% of it",
-        "taxi": "rude taxi_rank",
+        "taxi": "rude taxi_rank15",
     }
     await desk.send(*(comment(name, text, author_id=name[0], article_id=name[-1]) for name, text in texts.items()))
     await desk.send(comment("theirs", "fine 消費税", site="other"))
@@ -49,6 +49,7 @@ async def test_search_in_japanese_and_english(desk):
         '"rise tax"': [],
         "%": ["english"],
         "_": ["taxi"],
+        "rank": ["taxi"],
         "' OR 1=1 --": [],
         "apart": ["apart"],
     }.items():

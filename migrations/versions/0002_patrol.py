@@ -86,13 +86,14 @@ def _verdicts() -> None:
         _SERIAL,
         _COMMENT
         | {"deed": _ID, "seq": sa.Integer, "turn": sa.Integer, "revision": sa.BigInteger, "reviewer": _ID}
-        | dict.fromkeys(["action", "reasons", "method", "prior_action", "prior_source"], sa.Text)
+        | dict.fromkeys(["action", "reasons", "method", "prior_action"], sa.Text)
         | {"sampled": sa.Boolean, "undone": sa.Boolean, "standing": sa.LargeBinary, "decided_at": _MOMENT},
         {
             "digest": sa.LargeBinary,
             "queue": sa.Text,
             "opened_at": _MOMENT,
             "prior_reason": sa.Text,
+            "overruled_by": _ID,
             "seconds": sa.Integer,
         },
     )
@@ -158,7 +159,7 @@ def _policies() -> None:
 
 def _access() -> None:
     optional = dict.fromkeys(["password_hash", "oidc_subject", "language", "theme"], sa.Text)
-    _create("accounts", {"name": _ID}, {"blur": sa.Boolean}, optional)
+    _create("accounts", {"name": _ID}, {"blur": sa.Boolean}, optional | {"issued_by": _ID})
     _create("roles", {"account": _ID, "site": _ID}, {"role": sa.Text}, {})
     _create("sessions", {"digest": sa.LargeBinary}, {"account": _ID, "created_at": _MOMENT, "used_at": _MOMENT}, {})
     op.create_index("sessions_by_account", "sessions", ["account"])

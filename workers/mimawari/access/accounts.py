@@ -14,7 +14,7 @@ from mimawari.policy.site import Language
 from mimawari.store import audit, bulk, policies
 from mimawari.store.audit import EVERY_SITE, OPERATOR
 from mimawari.store.database import Database
-from mimawari.store.tables import accounts, roles, sessions
+from mimawari.store.tables import accounts, audit_log, roles, sessions
 
 LONGEST_NAME = 200
 
@@ -32,6 +32,7 @@ class Roster:
 
     def __init__(self, database: Database, admin: Staff | None = None) -> None:
         self._database, self._admin, self._actor = database, admin, admin.name if admin else OPERATOR
+        self._issuer = admin.name if admin else None
 
     async def add(self, name: str, site: str, role: Role, *, oidc: bool = False) -> str | None:
         """Gives the new account's password, unless it signs in through OIDC."""
@@ -45,7 +46,9 @@ class Roster:
         stored = password and await passwords.hashed(password)
 
         async def work(connection: AsyncConnection) -> None:
-            adding = bulk.insertion(connection, accounts).values(name=name, password_hash=stored, blur=False)
+            adding = bulk.insertion(connection, accounts).values(
+                name=name, password_hash=stored, issued_by=stored and self._issuer, blur=False
+            )
             if not await connection.scalar(adding.on_conflict_do_nothing().returning(accounts.c.name)):
                 raise Rebuff(f"「{name}」はすでに使われています。", f"The name {name} is taken.")
             await self._set_role(connection, name, site, role)
@@ -60,7 +63,13 @@ class Roster:
         async def work(connection: AsyncConnection) -> None:
             held = await self._roles(connection, name)
             if site not in held:
-                self._govern(held)
+                self._govern(held or await _last_site(connection, name))
+                issuer = await connection.scalar(select(accounts.c.issued_by).filter_by(name=name))
+                if role and issuer not in (None, self._issuer):
+                    raise Rebuff(
+                        f"パスワードを {issuer} も知っています。本人が変更するか、リセットしてください。",
+                        f"{issuer} still knows that account's password. Have its owner change it, or reset it.",
+                    )
             if self._admin and name == self._admin.name:
                 raise Rebuff("自分の役割は変更できません。", "You cannot change your own role.")
             await self._set_role(connection, name, site, role)
@@ -78,7 +87,9 @@ class Roster:
             await self._sign_out(connection, name, "account_reset")
             account = update(accounts).filter_by(name=name)
             await connection.execute(account.values(oidc_subject=None))
-            renewing = account.where(accounts.c.password_hash.is_not(None)).values(password_hash=stored)
+            renewing = account.where(accounts.c.password_hash.is_not(None)).values(
+                password_hash=stored, issued_by=self._issuer
+            )
             return bool(await connection.scalar(renewing.returning(accounts.c.name)))
 
         return password if await self._database.transact(work) else None
@@ -127,6 +138,12 @@ class Roster:
 
 async def prefer(database: Database, name: str, language: Language | None, theme: Theme | None, blur: bool) -> None:
     await database.write(update(accounts).filter_by(name=name).values(language=language, theme=theme, blur=blur))
+
+
+async def _last_site(connection: AsyncConnection, name: str) -> list[str]:
+    """Whose admin may bring back an account that has no role left."""
+    removals = select(audit_log.c.site).filter_by(subject=name, act="role_removed")
+    return list(await connection.scalars(removals.order_by(audit_log.c.id.desc()).limit(1)))
 
 
 async def _end_sessions(connection: AsyncConnection, name: str) -> None:

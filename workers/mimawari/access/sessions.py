@@ -60,7 +60,9 @@ class Sessions:
             if await connection.scalar(account.with_for_update(of=accounts)) != stored:  # It was reset meanwhile.
                 raise Denied
             if renewed:
-                await connection.execute(update(accounts).filter_by(name=name).values(password_hash=renewed))
+                await connection.execute(
+                    update(accounts).filter_by(name=name).values(password_hash=renewed, issued_by=None)
+                )
                 await connection.execute(delete(sessions).filter_by(account=name))
             return await _open(connection, name, "password_changed" if renewed else "signed_in")
 

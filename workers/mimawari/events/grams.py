@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 BITS = 20
 Grams = NDArray[np.int32]
 
-_WORD = re.compile("[a-z0-9]+")
+_WORD = re.compile("[a-z]+|[0-9]+")
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 

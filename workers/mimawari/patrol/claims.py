@@ -37,11 +37,8 @@ def _of_its_comment(name: str) -> Any:
     return select(comments.c[name]).where(_about_it(comments)).correlate(review_items).scalar_subquery().label(name)
 
 
-def has_judged(reviewer: Any) -> ColumnElement[bool]:
-    """True of the verdicts that keep a reviewer from hearing an appeal or giving a second opinion."""
-    return and_(verdicts.c.reviewer == reviewer, ~verdicts.c.undone, verdicts.c.action != "escalate")
-
-
+IS_FINDING = ~verdicts.c.undone & (verdicts.c.action != "escalate")
+"""True of the verdicts that stand, and so keep their reviewer from an appeal or a second opinion."""
 _SURGING = _ITEM.site.in_(select(sites.c.site).where(sites.c.site.in_(bindparam("sites")), sites.c.surge_until > _NOW))
 _NEEDS_ANOTHER = _ITEM.queue.in_(["appeal", "second"]) | ((_ITEM.queue == "escalated") & _of_its_comment("appealed"))
 _MINE_TO_DECIDE = (
@@ -53,7 +50,10 @@ _MINE_TO_DECIDE = (
         _ITEM.site.in_(bindparam("sites")),
         (_ITEM.queue != "escalated") | _ITEM.site.in_(bindparam("led")),
         ~(_ITEM.minor & _SURGING),
-        ~(_NEEDS_ANOTHER & select(verdicts).where(_about_it(verdicts), has_judged(_ME)).exists()),
+        ~(
+            _NEEDS_ANOTHER
+            & select(verdicts).where(_about_it(verdicts), verdicts.c.reviewer == _ME, IS_FINDING).exists()
+        ),
         ~select(skips).where(_about_it(skips), skips.c.reviewer == _ME, skips.c.until > _NOW).exists(),
     )
     .order_by(_ITEM.due)

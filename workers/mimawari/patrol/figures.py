@@ -13,6 +13,7 @@ from sqlalchemy import func, literal, select, union_all
 from mimawari.events.outbound import ABUSE
 from mimawari.patrol import backlog
 from mimawari.patrol.backlog import Backlog
+from mimawari.patrol.claims import IS_FINDING
 from mimawari.store.database import Database
 from mimawari.store.tables import backlog_samples, verdicts
 
@@ -76,9 +77,9 @@ def rate(hits: int, cases: int) -> Rate | None:
 
 async def gather(database: Database, sites: Sequence[str], days: int, zone: ZoneInfo) -> Figures:
     starts = _starts(days, zone)
-    standing = _VERDICT.site.in_(sites), ~_VERDICT.undone, _VERDICT.action != "escalate"
-    traits = [_VERDICT[name] for name in ("action", "reasons", "method", "queue", "sampled")]
-    traits += [_VERDICT.prior_action, _VERDICT.prior_source, _VERDICT.prior_reason]
+    standing = _VERDICT.site.in_(sites), IS_FINDING
+    traits: list[Any] = [_VERDICT[name] for name in ("action", "reasons", "method", "queue", "sampled")]
+    traits += [_VERDICT.prior_action, _VERDICT.prior_reason, _VERDICT.overruled_by.is_(None).label("last")]
     counting = select(*traits, func.count().label("n")).where(*standing, _VERDICT.decided_at >= starts[0])
     kinds, now = await database.read(counting.group_by(*traits)), await backlog.measure(database, sites)
 
@@ -93,7 +94,7 @@ async def gather(database: Database, sites: Sequence[str], days: int, zone: Zone
     for seconds, count, step in await database.read(union_all(*each_step)):
         times[step][seconds] = count
 
-    hides = [row for row in kinds if row.prior_action == "hide" and row.prior_source != "patrol"]
+    hides = [row for row in kinds if row.prior_action == "hide" and row.method == "single" and row.last]
     by_reason = {
         reason: [row for row in hides if row.prior_reason == reason] for reason in {r.prior_reason for r in hides}
     }
@@ -136,20 +137,20 @@ def _share(rows: Sequence[Any], test: Callable[[Any], bool]) -> Rate | None:
 def _missed(sampled: Sequence[Any], now: Backlog) -> Rate | None:
     """Abuse among the comments that were allowed.
 
-    A sampled comment that is reported or caught in bulk is reviewed sooner, and is likelier to be abuse. So those and
-    the rest are two strata, each weighted by how many were drawn, reviewed or not.
+    A sampled comment that is reported is reviewed sooner, and is likelier to be abuse. So those and the rest are two
+    strata, each weighted by how many were drawn, read or not.
     """
-    strata = []
+    strata, read = [], [row for row in sampled if row.method == "single"]
     for in_turn in (True, False):
-        rows = [row for row in sampled if (row.queue == "audit" and row.method == "single") == in_turn]
-        waiting = sum(pile.size for pile in now.piles if pile.sampled and (pile.queue == "audit") == in_turn)
-        strata.append((_share(rows, _is_abuse), waiting + sum(row.n for row in rows)))
+        drawn = sum(row.n for row in sampled if (row.queue == "audit") == in_turn)
+        drawn += sum(pile.size for pile in now.piles if pile.sampled and (pile.queue == "audit") == in_turn)
+        strata.append((_share([row for row in read if (row.queue == "audit") == in_turn], _is_abuse), drawn))
     if not (usual := strata[0][0]):
         return None
     drawn = sum(size for _, size in strata)
     unknown = Rate(usual.value, 0, 1, 0)
     value, low, high = (sum((found or unknown)[part] * size for found, size in strata) / drawn for part in range(3))
-    return Rate(value, low, high, sum(row.n for row in sampled))
+    return Rate(value, low, high, sum(row.n for row in read))
 
 
 def _handling(times: Mapping[int, int]) -> Handling:

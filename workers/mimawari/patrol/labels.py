@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import select
 
 from mimawari.events.outbound import ABUSE
+from mimawari.patrol.verdicts import IS_BINDING
 from mimawari.store import bulk
 from mimawari.store.database import Database
 from mimawari.store.docket import text_digest
@@ -21,7 +22,7 @@ class Label(NamedTuple):
     revision: int
     text: str
     level: int
-    """2 for abuse, 1 for a hide for any other reason, and 0 for a comment that may stand."""
+    """2 for abuse, 1 for any other hide, and 0 for a comment that may stand."""
     categories: str
     action: str
     reasons: str
@@ -31,16 +32,10 @@ class Label(NamedTuple):
     decided_at: datetime
 
 
-def _binding(table: Any) -> Any:
-    return ~table.c.undone & (table.c.action != "escalate") & (table.c.method != "blind")
-
-
 async def labels(database: Database, site: str) -> AsyncIterator[Label]:
     """The last verdict on each text that patrol has judged, unless it is undone or the text is erased."""
-    later, own = verdicts.alias(), verdicts.c
-    same_text = (later.c[name] == own[name] for name in ("site", "comment_id", "digest"))
-    overruled = select(later).where(*same_text, later.c.id > own.id, _binding(later)).exists()
-    page = select(verdicts).where(own.site == site, _binding(verdicts), ~overruled).order_by(own.id).limit(_PAGE)
+    own = verdicts.c
+    page = select(verdicts).where(own.site == site, IS_BINDING).order_by(own.id).limit(_PAGE)
     after = 0
     while rows := await database.read(page.where(own.id > after)):
         after, keys, texts = rows[-1].id, {(site, row.comment_id) for row in rows}, {}
@@ -51,7 +46,8 @@ async def labels(database: Database, site: str) -> AsyncIterator[Label]:
                         texts[name, text_digest(text)] = text
         for row in rows:
             if text := texts.get((row.comment_id, row.digest)):
-                reasons = row.reasons.split()
+                # A bulk hide says what an author or a flood is like, and not what each text is.
+                reasons = [] if row.method == "bulk" else row.reasons.split()
                 level = 0 if row.action == "allow" else 1 if ABUSE.isdisjoint(reasons) else 2
                 kinds = " ".join(each for each in reasons if each in ABUSE - {"toxicity"} | {"profanity"})
                 how = row.action, row.reasons, row.queue, row.method, row.reviewer, row.decided_at

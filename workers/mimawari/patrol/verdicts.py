@@ -1,7 +1,8 @@
 """Record verdicts, and undo them. Each commits with its decision, its label and its entry in the audit log."""
 
 import secrets
-from datetime import datetime
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -22,9 +23,12 @@ from mimawari.policy.verdict import Conflict, Finding, Standing, Ticket
 from mimawari.store import audit, bulk, history, items
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket, text_digest
-from mimawari.store.tables import requests, review_items, verdicts
+from mimawari.store.tables import requests, review_items, roles, verdicts
 
 MOST_AT_ONCE = 500
+IS_BINDING = claims.IS_FINDING & (verdicts.c.method != "blind") & verdicts.c.overruled_by.is_(None)
+"""True of patrol's last word on each text."""
+_A_SHIFT = timedelta(hours=12)
 
 Method = Literal["single", "blind", "group", "bulk"]
 """Whether the reviewer read this comment, read it without seeing the first verdict, read a copy, or read a list."""
@@ -64,35 +68,32 @@ async def judge(database: Database, staff: Staff, given: Verdict, policy: Policy
         docket, deed = await Docket.lock(connection, tickets), secrets.token_hex(8)
         waiting = await bulk.fetch(connection, select(review_items).with_for_update(), review_items, tickets)
         open_items, histories = {row[:2]: row for row in waiting}, await history.whole(connection, tickets)
-        judged = await _judged_before(connection, staff.name, docket)
+        judges = await _judges(connection, docket)
         rows, conflicts = {}, []
         for key, ticket in tickets.items():
             case, item = docket.cases[key], open_items.get(key)
             try:
                 verdict.check(case, ticket)
-                _check_hands(case, item, staff, given, key in judged, docket.now)
+                _check_hands(case, item, staff, given, staff.name in judges.get(key, ()), docket.now)
+                if given.action == "escalate" and case.appealed:
+                    await _check_lead(connection, given.site, judges.get(key, ()))
             except Conflict as conflict:
                 conflicts.append(conflict)
                 continue
-            before = _before(case, item, histories[key][-1])
+            before = _before(
+                case, item, histories[key][-1] if given.method == "blind" else verdict.last_automatic(histories[key])
+            )
             reasons = _apply(docket, case, item, given, histories[key], policy)
             rows[key] = before | {"seq": case.seq, "turn": case.turn, "reasons": " ".join(reasons)}
         if not rows:
             raise conflicts[0]
         await items.close(connection, rows)  # With their claims. Those that stay open are written anew.
         await docket.write(staff.name)
-        shared = {"deed": deed, "action": given.action, "reviewer": staff.name, "method": given.method}
-        common = shared | {"seconds": given.seconds, "decided_at": docket.now, "undone": False}
-        await connection.execute(verdicts.insert().inline(), [row | common for row in rows.values()])
-        if given.action == "escalate":
-            notes = [(*key, deed.encode(), "escalation", staff.name, given.note, docket.now) for key in rows]
-            await bulk.append(connection, requests, notes)
-        # A second opinion's finding is in its verdict. The act stays apart from those that publish a decision.
-        act = "second_opinion" if given.method == "blind" and given.action != "escalate" else given.action
-        names = (name for _, name in rows)
-        await audit.record(
-            connection, given.site, staff.name, act, *names, deed=deed, method=given.method, reasons=given.reasons
-        )
+        if docket.decisions:
+            for key in (key for key in rows if key in judges):
+                earlier = update(verdicts).filter_by(site=key[0], comment_id=key[1], digest=rows[key]["digest"])
+                await connection.execute(earlier.where(IS_BINDING).values(overruled_by=deed))
+        await _record(connection, docket, rows, deed, staff.name, given)
         return Deed(deed, list(rows), len(conflicts), docket.decisions)
 
     return await database.transact(work)
@@ -127,14 +128,25 @@ async def undo(database: Database, staff: Staff, site: str, deed: str) -> Deed:
                 "It cannot be undone: it is undone already, or the comment has changed since.",
             )
         await items.close(connection, done)
-        await docket.write(staff.name)
+        await docket.write()
         await bulk.for_comments(connection, update(verdicts).where(its).values(undone=True), done)
+        await bulk.for_comments(
+            connection, update(verdicts).filter_by(overruled_by=deed).values(overruled_by=None), done
+        )
         await bulk.for_comments(connection, requests.delete().where(requests.c.digest == deed.encode()), done)
         await claims.regain(connection, staff.name, [key for key in done if rows[key].method != "bulk"])
         await audit.record(connection, site, staff.name, "undo", *(name for _, name in done), deed=deed)
         return Deed(deed, done, len(rows) - len(done), docket.decisions)
 
     return await database.transact(work)
+
+
+async def recent_bulk_actions(database: Database, name: str, sites: Sequence[str]) -> Sequence[Any]:
+    """A reviewer's last few of this shift, with how many comments each still covers."""
+    deed = verdicts.c.site, verdicts.c.deed, verdicts.c.action, verdicts.c.decided_at
+    query = select(*deed, func.count().label("size")).filter_by(reviewer=name, method="bulk", undone=False)
+    query = query.where(verdicts.c.site.in_(sites), verdicts.c.decided_at > datetime.now(UTC) - _A_SHIFT)
+    return await database.read(query.group_by(*deed).order_by(verdicts.c.decided_at.desc()).limit(5))
 
 
 def _check_hands(case: Case, item: Any, staff: Staff, given: Verdict, judged: bool, now: datetime) -> None:
@@ -175,7 +187,7 @@ def _apply(docket: Docket, case: Case, item: Any, given: Verdict, past: list[Dec
     return decision.reasons
 
 
-def _before(case: Case, item: Any, current: Decision) -> dict[str, object]:
+def _before(case: Case, item: Any, prior: Decision) -> dict[str, object]:
     return {
         "site": case.site,
         "comment_id": case.comment_id,
@@ -183,19 +195,51 @@ def _before(case: Case, item: Any, current: Decision) -> dict[str, object]:
         "digest": text_digest(case.text or ""),
         "queue": case.queue,
         "opened_at": item and item.opened_at,
-        "prior_action": current.meant,
-        "prior_source": current.source,
-        "prior_reason": "held" if "held" in current.reasons else next(iter(current.reasons), None),
+        "prior_action": prior.meant,
+        "prior_reason": "held" if "held" in prior.reasons else next(iter(prior.reasons), None),
         "sampled": case.flag == "audit",
         "standing": msgspec.json.encode(Standing.of(case)),
     }
 
 
-async def _judged_before(connection: AsyncConnection, name: str, docket: Docket) -> set[Key]:
-    """Of the cases that need another pair of eyes, those that this reviewer has judged."""
-    keys = [key for key, case in docket.cases.items() if case.appealed or case.flag == "second"]
-    query = select(verdicts.c.site, verdicts.c.comment_id).where(claims.has_judged(name))
-    return {row[:2] for row in await bulk.fetch(connection, query, verdicts, keys)}
+async def _record(
+    connection: AsyncConnection,
+    docket: Docket,
+    rows: dict[Key, dict[str, object]],
+    deed: str,
+    name: str,
+    given: Verdict,
+) -> None:
+    shared = {"deed": deed, "action": given.action, "reviewer": name, "method": given.method}
+    common = shared | {"seconds": given.seconds, "decided_at": docket.now, "undone": False}
+    await connection.execute(verdicts.insert().inline(), [row | common for row in rows.values()])
+    is_opinion = given.method == "blind" and given.action != "escalate"
+    kind, note = ("dispute", given.action) if is_opinion else ("escalation", given.note)
+    for_leads = [(*key, deed.encode(), kind, name, note, docket.now) for key in rows if docket.cases[key].escalated]
+    await bulk.append(connection, requests, for_leads)
+    act, subjects = "second_opinion" if is_opinion else given.action, (comment_id for _, comment_id in rows)
+    detail = {"deed": deed, "method": given.method, "reasons": given.reasons, "finding": is_opinion and given.action}
+    await audit.record(connection, given.site, name, act, *subjects, **detail)
+
+
+async def _judges(connection: AsyncConnection, docket: Docket) -> dict[Key, set[str]]:
+    """Who has judged each case, of those that anyone has."""
+    keys = [key for key, case in docket.cases.items() if case.seq > 1]
+    query = select(verdicts.c.site, verdicts.c.comment_id, verdicts.c.reviewer).where(claims.IS_FINDING)
+    judges: dict[Key, set[str]] = {}
+    for site, name, reviewer in await bulk.fetch(connection, query, verdicts, keys):
+        judges.setdefault((site, name), set()).add(reviewer)
+    return judges
+
+
+async def _check_lead(connection: AsyncConnection, site: str, judges: Collection[str]) -> None:
+    """An appeal must not wait for a lead who may not hear it."""
+    leads = select(roles.c.account).where(roles.c.site.in_([site, audit.EVERY_SITE]), roles.c.role != "reviewer")
+    if not set(await connection.scalars(leads)).difference(judges):
+        raise Conflict(
+            "この申立てを担当できるリードがいません。判定するか、スキップしてください。",
+            "No lead may hear this appeal, as each has judged the comment. Decide it, or skip it.",
+        )
 
 
 async def _last_reports(connection: AsyncConnection, docket: Docket) -> dict[Key, datetime]:

@@ -5,7 +5,7 @@ This is the order of precedence: delete outranks patrol, and patrol outranks aut
 
 from datetime import UTC, datetime
 from hashlib import blake2b
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -81,7 +81,7 @@ class Case(Struct, gc=False):
             return "escalated"
         if self.appealed:
             return "appeal"
-        return "reported" if self.reported and self.flag not in _ACTION_OF else self.flag
+        return "reported" if self.rights_holder or (self.reported and self.flag not in _ACTION_OF) else self.flag
 
     def comment(self) -> Comment:
         return Comment(
@@ -121,6 +121,7 @@ class Case(Struct, gc=False):
         """Readers' reports do not reopen what patrol has settled, until it changes."""
         if isinstance(request, Appeal):
             self.appealed, self.turn = True, self.turn + 1
+            self.escalated &= self.source != "patrol"  # The only lead may be the one who cannot hear it.
         elif request.rights_holder:
             self.reported, self.rights_holder, self.turn = True, True, self.turn + 1
         elif self.source != "patrol":
@@ -159,6 +160,10 @@ class Case(Struct, gc=False):
         if self.author_id and not comment.author_id:
             comment = replace(comment, author_id=self.author_id)
         decision = decide(comment, assessment, policy, now, self.seq + 1, floor)
+        is_cleared = (self.source, self.action, self.text) == ("patrol", "allow", comment.text)
+        if is_cleared and assessment:  # Saving the same text again does not overturn a verdict.
+            cleared: dict[str, Any] = {"reasons": [], "evidence": [], "watch_only": False, "would_be": None}
+            decision = replace(decision, action="allow", source="patrol", **cleared)
         if decision.would_be and comment.revision == self.revision:
             withheld = _ACTION_OF.get(self.flag, "allow")
             if STRICTNESS[withheld] > STRICTNESS[decision.would_be]:
@@ -168,7 +173,8 @@ class Case(Struct, gc=False):
         self.parent_id = comment.parent_id or self.parent_id
         self.created_at = self.created_at or max(_EPOCH, min(comment.created_at or now, now))
         self.unscored_floor = None if assessment else floor
-        self.awaits_article = bool(assessment and self.article_id and assessment.scores.off_topic is None)
+        lacks_article = bool(assessment and self.article_id and assessment.scores.off_topic is None)
+        self.awaits_article = lacks_article and decision.source != "patrol"
         self._follow(decision, policy)
         return decision
 
@@ -176,7 +182,7 @@ class Case(Struct, gc=False):
         self.seq, self.action, self.source = decision.seq, decision.action, decision.source
         if (meant := decision.meant) != "allow":
             self.flag = "hidden" if meant == "hide" else "review"
-        else:
+        elif decision.source != "patrol":
             self.flag = "audit" if "exempt" not in decision.reasons and is_drawn(self.key, policy.audit_rate) else None
 
 

@@ -66,11 +66,12 @@ def decide(
 
 
 def under_watch(current: Decision, text: str, policy: Policy, now: datetime) -> Decision | None:
-    """The next decision on a comment that is decided already, if a watch term asks for a stricter one."""
+    """The next decision on a comment that is decided already, if a watch term is news to it."""
     line = one_line(text)
     for rule, action, spans in watched(fold(line), policy):
-        if STRICTNESS[action] > STRICTNESS[current.meant if policy.watch_only else current.action]:
-            action = stricter(action, current.meant)
+        before = current.meant if policy.watch_only else current.action
+        action = stricter(action, before)
+        if action != before or (action == "review" and rule not in current.reasons):
             return replace(
                 current,
                 seq=current.seq + 1,

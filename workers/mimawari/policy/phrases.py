@@ -31,4 +31,4 @@ class Phrases:
 def _splits_a_word(folded: str, at: int) -> bool:
     """Only Latin words have edges that can be seen; in Japanese, allow phrases do this job."""
     pair = folded[at - 1 : at + 1] if at else ""
-    return len(pair) == 2 and pair.isascii() and pair.isalnum()
+    return len(pair) == 2 and pair.isascii() and (pair.isalpha() or pair.isdigit())

@@ -1,31 +1,26 @@
-"""How long a review item may wait. Items are served by the time they fall due, so every one gets its turn."""
+"""Items are served oldest first, each as if older by its head start. Those are bounded, so none starves."""
 
 from datetime import timedelta
 
 from mimawari.events.outbound import Decision
 from mimawari.policy.case import Case, Queue
 
-_HOURS: dict[Queue, float] = {
-    "escalated": 1,
-    "review": 4,
-    "reported": 4,
-    "appeal": 4,
-    "hidden": 8,  # It harms no reader while it waits.
-    "audit": 24,
-    "second": 24,
-}
-_SEVEREST_SOONER = 16
-_MOST_REPORTERS = 15
+_HOURS: dict[Queue, float] = {"escalated": 4, "review": 1, "reported": 1, "appeal": 1, "hidden": 0.5}
+_SAMPLE = timedelta(hours=-12)
+_GRAVE = timedelta(days=7)
+_SEVEREST_TIMES = 16
+_MOST_REPORTERS = 9
 _SEVERE = 0.8
 
 
-def allowance(queue: Queue, case: Case, decision: Decision, reporters: int) -> timedelta:
-    if queue in ("audit", "second"):  # A sample that was reviewed worst first would be biased.
-        return timedelta(hours=_HOURS[queue])
-    gravest = case.rights_holder or not {"violence", "self_harm"}.isdisjoint(decision.reasons)
+def head_start(queue: Queue, case: Case, decision: Decision, reporters: int) -> timedelta:
+    if queue not in _HOURS:  # A sample that was reviewed worst first would be biased.
+        return _SAMPLE
     unknown = not decision.scores or "watch_term" in decision.reasons
-    severity = max(gravest, 0.5 * unknown, decision.scores.toxicity if decision.scores else 0)
-    return timedelta(hours=_HOURS[queue] / _SEVEREST_SOONER**severity / (1 + min(reporters, _MOST_REPORTERS)))
+    severity = max(0.5 * unknown, decision.scores.toxicity if decision.scores else 0)
+    usual = timedelta(hours=_HOURS[queue] * _SEVEREST_TIMES**severity * (1 + min(reporters, _MOST_REPORTERS)))
+    is_grave = "self_harm" in decision.reasons or ("violence" in decision.reasons and case.action != "hide")
+    return usual + _GRAVE * (is_grave or case.rights_holder)
 
 
 def is_minor(case: Case, decision: Decision) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from mimawari.errors import Rebuff
 from mimawari.events.inbound import Id
-from mimawari.events.outbound import PROCEDURAL, Action, Decision, Reason, Source
+from mimawari.events.outbound import ABUSE, PROCEDURAL, Action, Decision, Reason, Source
 from mimawari.policy.case import Case, Flag
 
 Finding = Literal["allow", "hide"]
@@ -69,13 +69,14 @@ def check(case: Case, ticket: Ticket) -> None:
 
 def judge(case: Case, finding: Finding, reasons: list[Reason], history: Sequence[Decision], now: datetime) -> Decision:
     """Settle the case. Without `reasons`, a hide keeps those that the comment was flagged for."""
-    automatic = next(each for each in reversed(history) if each.source != "patrol")
-    reasons = (reasons or standing_reasons(history)) if finding == "hide" else []
+    automatic = last_automatic(history)
+    reasons = (reasons or standing_reasons(case, history)) if finding == "hide" else []
     case.seq += 1
     case.action, case.source, case.patrol_hid, case.flag = finding, "patrol", finding == "hide", None
     case.reported = case.rights_holder = case.appealed = case.escalated = case.awaits_article = False
     return replace(
         automatic,
+        revision=case.revision,
         seq=case.seq,
         action=finding,
         source="patrol",
@@ -87,11 +88,17 @@ def judge(case: Case, finding: Finding, reasons: list[Reason], history: Sequence
     )
 
 
-def standing_reasons(history: Sequence[Decision]) -> list[Reason]:
-    """The reasons that a plain hide gives: the current ones, else those that an edit is held for."""
+def last_automatic(history: Sequence[Decision]) -> Decision:
+    return next(each for each in reversed(history) if each.source != "patrol")
+
+
+def standing_reasons(case: Case, history: Sequence[Decision]) -> list[Reason]:
+    """The reasons that a plain hide gives: a rights-holder's, the current ones, or those that an edit is held for."""
     current = history[-1]
     bearing = [current, *(each for each in reversed(history) if each.source == "patrol" and "held" in current.reasons)]
     given = ([reason for reason in each.reasons if reason not in PROCEDURAL] for each in bearing)
+    if case.rights_holder:
+        return ["rights", *(reason for reason in next(given) if reason in ABUSE)]
     return next(filter(None, given), ["toxicity"])
 
 

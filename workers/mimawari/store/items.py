@@ -12,7 +12,7 @@ from mimawari.events.inbound import Key
 from mimawari.events.outbound import Decision
 from mimawari.events.text import fold
 from mimawari.policy.case import Case
-from mimawari.policy.urgency import allowance, is_minor
+from mimawari.policy.urgency import head_start, is_minor
 from mimawari.store import bulk, history
 from mimawari.store.tables import requests, review_items
 
@@ -41,7 +41,7 @@ async def refresh(
     for case in cases:
         assert case.queue
         decision, count, opened = latest[case.key], counts.get(case.key, 0), opened_at.get(case.key, now)
-        due = opened + allowance(case.queue, case, decision, count)
+        due = opened - head_start(case.queue, case, decision, count)
         reasons = "" if case.queue == "second" else f" {' '.join(decision.reasons)} "  # A filter would give it away.
         traits = reasons, count, is_minor(case, decision), case.flag == "audit", likeness(case)
         rows.append((*case.key, case.queue, opened, due, case.article_id, *traits, None, None))

@@ -134,7 +134,7 @@ decisions = Table(
 # Each bundle's own thresholds, without which a stored score could not be decided again.
 models = Table("models", metadata, Column("version", Id, primary_key=True), _required("body", Text))
 
-# Reports, appeals and escalations. The `reporter_id` of an escalation is an account.
+# Reports and appeals, and from an account escalations and disputes. A dispute's note is the second opinion.
 requests = Table(
     "requests",
     metadata,
@@ -146,7 +146,8 @@ requests = Table(
     _required("received_at", Moment),
 )
 
-# Open items only. What closed one is in the verdicts or the decisions.
+# Open items only, served by `due`: when they opened, less their head start.
+# What closed one is in the verdicts or the decisions.
 review_items = Table(
     "review_items",
     metadata,
@@ -171,7 +172,8 @@ review_items = Table(
 
 skips = Table("skips", metadata, *_comment_key(), Column("reviewer", Id, primary_key=True), _required("until", Moment))
 
-# What patrol did to a comment, with what it replaced. `digest` names the text that was judged.
+# What patrol did to a comment, and the `standing` before it. `digest` names the text that was judged. `prior_action` is
+# automation's, or for a second opinion the first verdict's. `overruled_by` is a later deed on the same text.
 verdicts = Table(
     "verdicts",
     metadata,
@@ -190,13 +192,13 @@ verdicts = Table(
     Column("queue", Text),
     Column("opened_at", Moment),
     _required("prior_action", Text),
-    _required("prior_source", Text),
     Column("prior_reason", Text),
     _required("sampled", Boolean),
     Column("seconds", Integer),
     _required("standing", LargeBinary),
     _required("decided_at", Moment),
     _required("undone", Boolean),
+    Column("overruled_by", Id),
     Index("verdicts_by_deed", "deed"),
     Index("verdicts_by_comment", "site", "comment_id"),
     Index("verdicts_by_time", "site", "decided_at"),
@@ -299,12 +301,13 @@ audit_log = Table(
     Index("audit_log_by_subject", "subject", "id"),
 )
 
-# An account has a password or signs in through OIDC, never both.
+# An account has a password or signs in through OIDC, never both. `issued_by` is an admin who knows the password.
 accounts = Table(
     "accounts",
     metadata,
     Column("name", Id, primary_key=True),
     Column("password_hash", Text),
+    Column("issued_by", Id),
     Column("oidc_subject", Text),
     Column("language", Text),
     Column("theme", Text),

@@ -38,6 +38,7 @@ REQUESTS: Names = {
     "report": ("通報", "Report"),
     "rights": ("権利者の削除要請", "Rights-holder's request"),
     "appeal": ("異議申立て", "Appeal"),
+    "dispute": ("再レビューと不一致", "Second review differs"),
     "escalation": ("エスカレーション", "Escalation"),
 }
 ORIGINS: Names = {"import": ("ファイル", "File"), "edit": ("編集", "Edit"), "rollback": ("ロールバック", "Rollback")}

@@ -16,7 +16,7 @@ from mimawari.patrol.verdicts import MOST_AT_ONCE
 from mimawari.policy.clauses import clause
 from mimawari.policy.explain import explain
 from mimawari.policy.site import Policy
-from mimawari.policy.verdict import Ticket, standing_reasons
+from mimawari.policy.verdict import Ticket, last_automatic, standing_reasons
 from mimawari.web.console.visit import Visit
 
 KEYED_REASONS: tuple[Reason, ...] = (
@@ -37,7 +37,7 @@ class Seen(Struct, frozen=True, array_like=True):
         try:
             if "\\u0000" not in text.replace("\\\\", ""):
                 return msgspec.json.decode(text, type=cls)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             pass
         raise Rebuff(
             "フォームが壊れています。ページを読み込み直してください。", "The form is broken. Load the page again."
@@ -69,11 +69,16 @@ def card(visit: Visit, seen: Seen, found: Dossier, policy: Policy, target: str) 
     """A blind card shows what the first reviewer saw, and nothing of what they found."""
     decisions, language = found.decisions, visit.language
     if seen.blind:
-        decisions = decisions[: max(n for n, each in enumerate(decisions, 1) if each.source != "patrol")]
+        decisions = decisions[: last_automatic(decisions).seq]
     decision = decisions[-1]
     grounds = [
         (each.reason, each.text, clause(policy, each.reason, language))
         for each in explain(decision, found.case.text or "", language)
     ]
-    values = {"decision": decision, "grounds": grounds, "usual": standing_reasons(decisions), "keyed": KEYED_REASONS}
+    values = {
+        "decision": decision,
+        "grounds": grounds,
+        "usual": standing_reasons(found.case, decisions),
+        "keyed": KEYED_REASONS,
+    }
     return visit.html("card", seen=seen, dossier=found, case=found.case, target=target, **values)

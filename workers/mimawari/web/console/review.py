@@ -47,7 +47,9 @@ Wished = Annotated[Wish, Depends(_wish)]
 
 @router.get("/")
 async def queues(visit: Reviewer) -> Response:
-    return visit.page("queues", backlog=await backlog.measure(visit.database, visit.sites), queues=get_args(Queue))
+    waiting = await backlog.measure(visit.database, visit.sites)
+    deeds = await verdicts.recent_bulk_actions(visit.database, visit.staff.name, visit.sites)
+    return visit.page("queues", backlog=waiting, queues=get_args(Queue), deeds=deeds)
 
 
 @router.get("/review")

@@ -5,7 +5,7 @@
 const [desk, status, alerts, undo] = ["desk", "status", "alerts", "undo"].map((id) => document.getElementById(id));
 const RENEW = 20_000, POLL = 3_000, AWAY = 600_000, SETTLE = 800, TIME_OUT = 15_000;
 const undoable = [];
-let line = Promise.resolve(), pending = 0;
+let line = Promise.resolve(), pending = 0, undoing = 0;
 let shownAt = Date.now(), activeAt = Date.now(), sentAt = Date.now(), deafUntil = 0;
 
 const cards = () => [...desk.querySelectorAll(".card")];
@@ -41,16 +41,14 @@ async function send(fields, acted) {
   try {
     const signal = AbortSignal.timeout(TIME_OUT);
     response = await fetch(`/review/act${location.search}`, { method: "POST", body, signal, keepalive: true });
-    if (response.redirected) {
-      pending = 0;
-      return location.reload(); // Signed out.
-    }
     answer = await response.json();
   } catch {
-    if (body.get("act") === "renew") return;
+    const isSignedOut = response?.redirected || response?.status === 403;
+    if (isSignedOut) activeAt = 0;
+    else if (body.get("act") === "renew") return;
     acted?.classList.remove("done");
     deafUntil = Date.now() + SETTLE;
-    return warn((notice) => (notice.textContent = desk.dataset.unsaved));
+    return warn((notice) => (notice.textContent = desk.dataset[isSignedOut ? "signedOut" : "unsaved"]));
   }
   arrange(answer, acted);
   if (!response.ok) warn((notice) => (notice.innerHTML = answer.notice));
@@ -61,7 +59,9 @@ async function send(fields, acted) {
 function arrange(answer, acted) {
   const before = current();
   acted?.remove();
-  for (const card of cards()) if (!answer.held.includes(card.dataset.name) && !card.matches(".done")) card.remove();
+  // One stays while a note is typed into it, or the rest of the note would be keys that decide the next.
+  const gone = (card) => !answer.held.includes(card.dataset.name) && !card.matches(".done, :has(input:focus)");
+  for (const card of cards().filter(gone)) card.remove();
   desk.insertAdjacentHTML("beforeend", answer.cards);
   desk.prepend(...cards().filter((card) => answer.first.includes(card.dataset.name)));
   if (current() === before) return;
@@ -76,7 +76,7 @@ function arrange(answer, acted) {
 
 desk.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (Date.now() < deafUntil) return;
+  if (undoing || Date.now() < deafUntil) return;
   const card = event.target.closest(".card");
   const fields = new FormData(event.target, event.submitter);
   fields.set("seconds", Math.round((Date.now() - shownAt) / 1000));
@@ -92,12 +92,17 @@ desk.addEventListener("submit", (event) => {
   });
 });
 
-undo.addEventListener("click", () =>
+// Until the undone comment is back on the screen, a key would decide another.
+undo.addEventListener("click", () => {
+  undoing += 1;
   enqueue(async () => {
     const last = undoable.pop();
-    if (last && !(await send(last))) undoable.push(last);
-  }),
-);
+    const outcome = last && (await send(last));
+    if (last && !outcome) undoable.push(last);
+    if (!outcome?.ok) deafUntil = Date.now() + SETTLE;
+    undoing -= 1;
+  });
+});
 
 // Claims last while someone is here. When they leave, the items go back to the queue.
 for (const sign of ["keydown", "pointerdown", "pointermove"]) addEventListener(sign, () => (activeAt = Date.now()));
@@ -107,3 +112,4 @@ setInterval(() => {
   if (isDue && !pending && !document.hidden && now - activeAt < AWAY) enqueue(() => send({ act: "renew" }));
 }, 500);
 addEventListener("beforeunload", (event) => pending > 1 && event.preventDefault());
+sessionStorage.setItem("desk", location.search);

@@ -33,3 +33,5 @@ document.addEventListener("click", ({ target }) => {
     form.querySelector("input:not([type=hidden])").focus();
   }
 });
+
+for (const link of document.querySelectorAll("[data-last-desk]")) link.search = sessionStorage.getItem("desk") ?? "";
