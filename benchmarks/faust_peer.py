@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import tempfile
-from types import SimpleNamespace
 
 import faust
 import uvloop
@@ -13,7 +12,7 @@ from mimawari.settings import load_settings
 from mimawari.store import articles, outbox
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
-from mimawari.stream.batch import Batch, article_keys, scoring_inputs
+from mimawari.stream.batch import Batch, Record, article_keys, scoring_inputs
 
 
 async def main():
@@ -35,7 +34,7 @@ async def main():
     async def moderate(stream):
         # The worker's own wait would close Faust's batches before they are full.
         async for values in stream.take(settings.batch_size, within=0.25):
-            batch = Batch([SimpleNamespace(value=value, headers=()) for value in values], settings.topic_prefix)
+            batch = Batch([Record(value) for value in values], settings.topic_prefix)
             if batch.articles:
                 await articles.save(database, batch.articles)
             leads = await articles.leads(database, article_keys(batch.comments))

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from datetime import date, timedelta
 from urllib.parse import urlencode
 
 import numpy as np
@@ -37,7 +38,7 @@ PAGES = [
         "/dashboard",
         "/dashboard?days=30",
     ),
-    *("/policy", "/surge", "/audit", "/audit?actor=r3", "/audit?subject=c4240", "/staff", "/account"),
+    *("/policy", "/surge", "/audit", "/audit?actor=r3", "/audit?subject=c4240", "/staff", "/account", "/privacy"),
 ]
 PLAIN_SCAN = text(
     "SELECT comment_id FROM comments WHERE text LIKE '%存在しない言い回し%' ORDER BY created_at DESC LIMIT 30"
@@ -90,6 +91,8 @@ async def measure(site, url, report):
     report(cut_short=[name for name, page in answers.items() if "before=" in page and page.count('"glimpse"') < PAGE])
     report(page_ms=pages, search_ms=searches, plain_scan_ms=await milliseconds(site.database.read(PLAIN_SCAN)))
 
+    week = {"from": date.today() - timedelta(days=7), "to": date.today() + timedelta(days=1)}
+    report(transparency_report_ms=await slowest(admin, f"/report/document?{urlencode(week)}"))
     verdict = {"all queues": p50_p95(await verdict_times(admin))}
     verdict["filtered"] = p50_p95(await verdict_times(admin, 100, queue="review", reason="off_topic"))
     published = await to_topic(admin, site.settings)
@@ -114,7 +117,11 @@ async def measure(site, url, report):
     )
     verdict["during a back-test"] = p50_p95(await verdict_times(admin, 100))
     report(verdict_to_next_ms=verdict, slowest_to_topic_ms=published, back_test_s=round(await testing / 1000, 1))
-    await admin.submit("/surge/terms", phrases="4242", action="review", hours=1)
+    await admin.submit("/surge/terms", phrases="4244", action="review", hours=1)
+    caught = (
+        select(tables.review_items).filter_by(comment_id="c4244").where(tables.review_items.c.reasons.contains("watch"))
+    )
+    report(watch_term_first_ms=await milliseconds(eventually(lambda: rows(caught), 300)))
     swept = select(tables.watch_terms).where(
         ~tables.watch_terms.c.swept_to.startswith("[false") | tables.watch_terms.c.swept_to.is_(None)
     )

@@ -5,6 +5,7 @@ from hypothesis import settings as hypothesis_settings
 from mimawari.local.roles import SERVER
 from mimawari.local.triton import RUNS_HERE, Triton
 from mimawari.scoring.engine import Engine
+from mimawari.scoring.in_process import InProcessScorer
 from mimawari.settings import Settings
 from mimawari.store.database import Database
 from tests.console import Console
@@ -94,9 +95,20 @@ def flawed_triton(_flawed_server):
     _flawed_server.broken.unlink(missing_ok=True)
 
 
+@pytest.fixture(scope="session")
+def scorer(bundle):
+    return InProcessScorer(bundle)
+
+
 @pytest.fixture
-async def console(tmp_path):
-    async with Console(Settings(database_url=f"sqlite:///{tmp_path}/console.db")) as console:
+async def api(console):
+    """A client with a key to the site `news`."""
+    return await console.caller("news")
+
+
+@pytest.fixture
+async def console(tmp_path, scorer):
+    async with Console(Settings(database_url=f"sqlite:///{tmp_path}/console.db"), scorer) as console:
         yield console
 
 

@@ -6,6 +6,7 @@ import re
 
 from httpx2 import ASGITransport, AsyncClient
 
+from mimawari.access import keys
 from mimawari.access.accounts import Roster
 from mimawari.web.app import create_app
 from mimawari.web.station import Station
@@ -23,11 +24,12 @@ def seen(name, seq=1, turn=0, site="news"):
 class Client(AsyncClient):
     """One browser."""
 
-    def __init__(self, url, transport=None):
+    def __init__(self, url, transport=None, key=None):
         super().__init__(
             base_url=url, transport=transport, headers={"accept-language": "en"}, trust_env=False, timeout=60
         )
         self.csrf, self.cards = "", {}
+        self.headers.update({"authorization": f"Bearer {key}"} if key else {})
 
     async def sign_in(self, name, password, **query):
         (self.csrf,) = values((await self.get("/sign-in")).text, "csrf")
@@ -69,8 +71,8 @@ async def signed_in(client, database, name, role="reviewer", site="news"):
 class Console(Desk):
     """A server in this process, with no background work but `catch_up`."""
 
-    def __init__(self, settings):
-        self.station = Station(settings)
+    def __init__(self, settings, scorer=None):
+        self.station = Station(settings, scorer)
         self.app = create_app(self.station)
         super().__init__(self.station.database)
 
@@ -87,3 +89,6 @@ class Console(Desk):
 
     async def member(self, name, role="reviewer", site="news"):
         return await signed_in(self.stranger(), self.database, name, role, site)
+
+    async def caller(self, site, rate=10_000):
+        return Client("http://api.test", ASGITransport(self.app), await keys.create(self.database, site, rate))

@@ -1,7 +1,5 @@
 """The store, driven without Kafka or a model."""
 
-from types import SimpleNamespace
-
 from msgspec.structs import replace
 from sqlalchemy import select
 
@@ -14,7 +12,7 @@ from mimawari.policy.verdict import Ticket
 from mimawari.settings import Settings
 from mimawari.store import articles, comments, dead_letters, policies, tables
 from mimawari.store.clerk import Clerk
-from mimawari.stream.batch import Batch, article_keys, swept
+from mimawari.stream.batch import Batch, Record, article_keys, swept
 from mimawari.stream.topics import REPLAYED
 from mimawari.web import background
 from tests.newsroom import MODEL, as_bytes, assessment
@@ -42,10 +40,7 @@ class Desk:
     async def send(self, *events, policy=None, model=MODEL, replayed=False):
         policy = policy or self.policy
         headers = [REPLAYED] if replayed else []
-        records = [
-            SimpleNamespace(value=as_bytes(event), headers=headers, topic="comments", partition=0, offset=offset)
-            for offset, event in enumerate(events)
-        ]
+        records = [Record(as_bytes(event), "comments", 0, offset, headers) for offset, event in enumerate(events)]
         batch = Batch(records, "")
         await articles.save(self.database, batch.articles)
         entries = batch.entries(await self.score(batch.comments, model))

@@ -6,9 +6,11 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from urllib.request import ProxyHandler, build_opener
 
 from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import GroupCoordinatorNotAvailableError
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
@@ -109,7 +111,11 @@ class Site:
             await self.publisher.publish(topic, messages)
 
     async def settle(self):
-        await eventually(lambda: is_settled(self.settings, self.database))
+        async def settled():
+            with suppress(GroupCoordinatorNotAvailableError):  # A broker makes one when it is first asked.
+                return await is_settled(self.settings, self.database)
+
+        await eventually(settled)
 
     async def read(self, topic="decisions"):
         """Every message on a topic."""

@@ -10,14 +10,15 @@ from mimawari.access.accounts import Roster
 from mimawari.errors import Rebuff
 from mimawari.patrol import backtest, surge
 from mimawari.policy.site import Policy
+from mimawari.privacy import holds
 from mimawari.settings import Settings
-from mimawari.store import tables
+from mimawari.store import feedback, tables
 from tests.console import Console, seen
 from tests.desk import staff
 from tests.newsroom import article, comment, mimawari
 from tests.provider import Provider
 
-PUBLIC = {"/sign-in", "/oidc", "/oidc/callback", "/healthz", "/readyz", "/metrics"}
+PUBLIC = {"/sign-in", "/oidc", "/oidc/callback", "/healthz", "/readyz", "/metrics", "/docs", "/openapi.json"}
 ROLES = ("reviewer", "lead", "admin")
 
 
@@ -30,6 +31,8 @@ async def routes(console):
     base = (await console.clerk.policy("news")).name
     draft = await backtest.begin(console.database, "news", "lead", base, Policy(0))
     deed = await console.rule(staff("reviewer"), "hide", "c3", method="bulk")
+    await holds.place(console.database, "news", "c0", "secret case", "admin")
+    await feedback.save(console.database, "news", None, "secret", {})
     await console.catch_up()
     member, passwords = {"name": "secret-member"}, {"current": "x", "new": "y", "again": "y"}
     return {
@@ -56,6 +59,15 @@ async def routes(console):
         ("GET", "/audit"): ("lead", {}),
         ("GET", "/audit.csv"): ("lead", {}),
         ("GET", "/verdicts.csv"): ("lead", {}),
+        ("GET", "/feedback.csv"): ("lead", {}),
+        ("GET", "/report"): ("lead", {}),
+        ("GET", "/report/document"): ("lead", {"from": "2026-01-01", "to": "2126-01-01"}),
+        ("GET", "/privacy"): ("admin", {}),
+        ("POST", "/privacy/retention"): ("admin", {"days": 90, "sure": "on"}),
+        ("POST", "/privacy/holds"): ("admin", {"id": "c1", "reference": "x"}),
+        ("POST", "/privacy/holds/read"): ("admin", {"id": "c0"}),
+        ("POST", "/privacy/holds/release"): ("admin", {"id": "c0", "sure": "on"}),
+        ("POST", "/privacy/erase"): ("admin", {"what": "author", "id": "u1", "sure": "on"}),
         ("GET", "/staff"): ("admin", {}),
         ("POST", "/staff/add"): ("admin", {"name": "new", "role": "lead"}),
         ("POST", "/staff/role"): ("admin", member | {"role": "lead"}),
@@ -83,7 +95,9 @@ async def news_rows(console):
 
 async def test_the_walk_covers_every_route(console, routes):
     served = {(method, each.path) for each in iter_route_contexts(console.app.routes) for method in each.methods or ()}
-    assert {route for route in served if route[1] not in PUBLIC} == set(routes)
+    assert {route for route in served if route[1] not in PUBLIC and not route[1].startswith(("/v1", "/$"))} == set(
+        routes
+    )
 
 
 async def test_each_route_serves_its_role(console, routes):

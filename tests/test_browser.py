@@ -12,6 +12,7 @@ from playwright.async_api import async_playwright, expect
 from mimawari.access.accounts import Roster
 from mimawari.patrol import backtest, surge
 from mimawari.policy.site import Policy
+from mimawari.privacy import holds
 from mimawari.store import tables
 from tests.desk import POLICY, Desk
 from tests.newsroom import ABUSE, about, article, comment, eventually
@@ -198,10 +199,12 @@ async def test_markup_shows_as_text_on_every_page(page, desk, sign_in):
     draft = await backtest.begin(desk.database, x, x, "default", edited)
     await desk.catch_up()
     await backtest.publish(desk.database, x, draft, x)
+    await holds.place(desk.database, x, x, x, x)
     url = await sign_in(x, "admin", x)
 
     for path, query in [
-        *((path, {}) for path in ("/", "/dashboard", "/policy", "/surge", "/audit", "/staff", "/account")),
+        *((path, {}) for path in ("/", "/dashboard", "/policy", "/surge", "/audit", "/privacy", "/staff", "/account")),
+        ("/report/document", {"from": "2026-01-01", "to": "2126-01-01"}),
         ("/policy/draft", {"id": draft}),
         ("/search", {"q": "abuse", "author": x}),
         ("/comment", {"id": x, "deed": x}),

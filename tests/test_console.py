@@ -111,6 +111,7 @@ def test_a_policy_passes_through_its_form_unchanged():
     audit_rate = 0.007
     thresholds = { toxicity = { review = 0.5 }, off_topic = { review = "never", hide = 1.0 } }
     rules = { self_harm = false, max_links = 0 }
+    how_to_appeal.en = "Write to us."
     clauses.hate = { ja = "第1条", en = "Rule 1" }
     """
     policy = parse_policies(toml, "policy").of("news")

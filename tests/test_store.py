@@ -359,6 +359,8 @@ async def test_a_database_from_before_the_console_opens_whole(url):
     await desk.catch_up()
     assert [(row.reporters, row.opened_at.year) for row in await desk.rows(tables.review_items)] == [(1, 2026)]
     assert len((await search(desk.database, "news", Query("abuse"))).hits) == 1
+    assert [(row.place, row.seq) for row in await desk.rows(tables.feed)] == [(1, 1)]
+    assert [row.settled_at for row in await desk.rows(tables.requests)] == [None]
     assert await desk.hold(staff("r1"), reason="hate") == ["c1"]
     assert (await desk.judge(1, "allow")).seq == 2
     await desk.database.close()

@@ -37,7 +37,7 @@ def upgrade() -> None:
     op.add_column("comments", sa.Column("turn", sa.Integer, nullable=False, server_default="0"))
     _partial("comments_by_author", "comments", ["site", "author_id", "created_at"], "author_id")
     _partial("comments_by_parent", "comments", ["site", "parent_id", "created_at"], "parent_id")
-    op.create_index("decisions_by_time", "decisions", ["site", "decided_at", "comment_id"])
+    op.create_index("decisions_by_time", "decisions", ["site", "decided_at", "comment_id", "seq"])
     _review_items()
     _verdicts()
     _search()

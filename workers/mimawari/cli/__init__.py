@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mimawari.cli import accounts, dead_letters, evaluate, model, moderate, policy, roles
+from mimawari.cli import accounts, dead_letters, evaluate, keys, model, moderate, policy, privacy, roles
 from mimawari.errors import MimawariError
 
 app = typer.Typer(
@@ -20,6 +20,9 @@ app.command()(roles.worker)
 app.command()(roles.serve)
 app.command()(roles.triton)
 app.add_typer(accounts.app, name="accounts")
+app.command()(privacy.erase)
+app.command()(privacy.retention)
+app.add_typer(keys.app, name="keys")
 app.add_typer(policy.app, name="policy")
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(model.app, name="model")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import msgspec
 import typer
 
-from mimawari.cli.database import with_database
+from mimawari.cli.database import checked_id, with_database
 from mimawari.errors import MimawariError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ app = typer.Typer(help=__doc__, no_args_is_help=True)
 
 T = TypeVar("T")
 Name = Annotated[str, typer.Argument(help="What they sign in with. For single sign-on, their email address.")]
-Site = Annotated[str | None, typer.Option(help="The site that the role is on.")]
+Site = Annotated[str | None, typer.Option(help="The site that the role is on.", callback=checked_id)]
 EverySite = Annotated[bool, typer.Option("--every-site", help="The role is on every site, present and future.")]
 Role = Annotated[Literal["reviewer", "lead", "admin"], typer.Option()]
 

@@ -35,7 +35,7 @@ def worker(
 
 
 def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8080) -> None:
-    """Serve the patrol console. Run as many as you need; SIGTERM drains one."""
+    """Serve the patrol console and the HTTP API. Run as many as you need; SIGTERM drains one."""
     import uvloop
 
     from mimawari.logs import configure_logs

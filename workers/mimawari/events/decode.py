@@ -59,6 +59,11 @@ def parse(text: str) -> dict[str, Any] | Refusal:
     return fields if isinstance(fields, dict) else Refusal("malformed", "not a JSON object")
 
 
+def encode(fields: Any) -> bytes:
+    """The reverse of `parse`, lone surrogates included."""
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")
+
+
 def _interpret(fields: Mapping[str, Any], size: int) -> Event | Refusal:
     """The event that `fields` describe, which took `size` bytes to send."""
     if size > MAX_EVENT_BYTES:

@@ -46,14 +46,14 @@ def documents() -> dict[str, bytes]:
         },
         "components": {"schemas": components},
     }
-    return {name: msgspec.json.format(msgspec.json.encode(_widen(content))) + b"\n" for name, content in files.items()}
+    return {name: msgspec.json.format(msgspec.json.encode(widen(content))) + b"\n" for name, content in files.items()}
 
 
-def _widen(schema: Any) -> Any:
+def widen(schema: Any) -> Any:
     """Admit the other spelling of ids and times, which decoding turns into the declared type."""
     if isinstance(schema, list):
-        return [_widen(each) for each in schema]
+        return [widen(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    widened = {name: _widen(value) for name, value in schema.items() if name != "x-also"}
+    widened = {name: widen(value) for name, value in schema.items() if name != "x-also"}
     return widened | {"type": [schema["type"], schema["x-also"]]} if "x-also" in schema else widened

@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import json
 from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import chain
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from mimawari.errors import MimawariError
-from mimawari.events.decode import Refusal, decode, parse
+from mimawari.events.decode import Refusal, decode, encode, parse
 from mimawari.events.inbound import Event
 from mimawari.files.spreadsheet import Record, spreadsheet_records
 
@@ -64,9 +63,9 @@ class EventFile:
         fields = {"type": "comment", "site": self._site} | {k: v for k, v in fields.items() if v is not None}
         if fields["type"] == "comment" and fields.get("comment_id", "") == "" and "text" in fields:
             # With the text's digest, or the rows of two files would be edits of each other in a database.
-            digest = blake2b(_json(fields["text"]), digest_size=3).hexdigest()
+            digest = blake2b(encode(fields["text"]), digest_size=3).hexdigest()
             fields["comment_id"] = f"{number}-{digest}"
-        raw = _json(fields)
+        raw = encode(fields)
         return Row(line, raw, decode(raw))
 
     def records(self) -> Iterator[Record]:
@@ -104,7 +103,3 @@ def _json_records(lines: Iterator[tuple[int, str]], encoding_advice: str) -> Ite
             continue
         fields = parse(line)
         yield number, fields.detail if isinstance(fields, Refusal) else fields
-
-
-def _json(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")

@@ -20,7 +20,8 @@ async def invitation(database: Database, url: str, sites: Collection[str]) -> st
         await roster.add(ACCOUNT, min(sites), "admin")
     for site in sites:
         await roster.grant(ACCOUNT, site, "admin")
-    return f"\n  Console:   {url}\n  Name:      {ACCOUNT}\n  Password:  {await roster.reset(ACCOUNT)}\n"
+    lines = {"API": f"{url}/docs", "Console": url, "Name": ACCOUNT, "Password": await roster.reset(ACCOUNT)}
+    return "".join(f"\n  {label + ':':11}{value}" for label, value in lines.items()) + "\n"
 
 
 def open_browser(url: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from mimawari.events.text import fold, one_line
 from mimawari.patrol.search import Query, search
 from mimawari.policy.decide import under_watch
 from mimawari.policy.phrases import Phrases
-from mimawari.policy.site import WatchAction
+from mimawari.policy.site import Policy, WatchAction
 from mimawari.store import audit, history
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database, alone
@@ -52,7 +53,7 @@ async def add_terms(
     database: Database, site: str, actor: str, phrases: Sequence[str], action: WatchAction, lasting: timedelta
 ) -> None:
     """They hold for the next batch that any worker decides. `sweep` applies them to recent comments."""
-    if not phrases or not all(0 < len(fold(each).strip()) <= LONGEST_TERM for each in phrases):
+    if not phrases or not all(fold(each).strip() and len(each) <= LONGEST_TERM for each in phrases):
         raise Rebuff(
             f"1 行に 1 つ、{LONGEST_TERM} 文字までの語句を入力してください。",
             f"Give one term a line, of 1 to {LONGEST_TERM} characters.",
@@ -98,18 +99,17 @@ async def sweep(database: Database, clerk: Clerk) -> bool:
 
 async def _sweep_some(database: Database, clerk: Clerk, term: Any, again: bool, place: history.Place) -> bool:
     policy = await clerk.policy(term.site)
+    if not again and not place[1]:  # The index finds the newest matches at once. The walk finds all.
+        for each in await database.read(select(_TERM.phrase).filter_by(site=term.site, created_at=term.created_at)):
+            hits = (await search(database, term.site, Query(f'"{each.phrase}"'), page=_AT_ONCE)).hits
+            recent = [hit.decided for hit in hits if hit.decided.decision.decided_at >= place[0]]
+            await database.transact(partial(_tighten, some=recent, policy=policy))
 
     async def work(connection: AsyncConnection) -> bool:
         if not await alone(connection, "watch terms"):
             return False
-        until, now = term.created_at + _STRAGGLERS, datetime.now(UTC)
-        some, onward = await history.walk(connection, term.site, place, until, _AT_ONCE)
-        caught = [case.key for case, decision in some if under_watch(decision, case.text or "", policy, now)]
-        docket = await Docket.lock(connection, caught)
-        for key, (_, current) in (await history.current(connection, caught)).items():
-            if decision := docket.cases[key].watch(current, policy, docket.now):
-                docket.decisions.append(decision)
-        await docket.write()
+        some, onward = await history.walk(connection, term.site, place, term.created_at + _STRAGGLERS, _AT_ONCE)
+        await _tighten(connection, some, policy)
         stragglers = None if again else _progress(True, (term.created_at - _STRAGGLERS, "", 0))
         progress = _progress(again, onward) if onward else stragglers
         together = update(watch_terms).filter_by(site=term.site, created_at=term.created_at, swept_to=term.swept_to)
@@ -117,6 +117,16 @@ async def _sweep_some(database: Database, clerk: Clerk, term: Any, again: bool, 
         return True
 
     return await database.transact(work)
+
+
+async def _tighten(connection: AsyncConnection, some: list[history.Decided], policy: Policy) -> None:
+    now = datetime.now(UTC)
+    caught = [case.key for case, decision in some if under_watch(decision, case.text or "", policy, now)]
+    docket = await Docket.lock(connection, caught)
+    for key, (_, current) in (await history.current(connection, caught)).items():
+        if decision := docket.cases[key].watch(current, policy, docket.now):
+            docket.decisions.append(decision)
+    await docket.write()
 
 
 def _progress(again: bool, place: history.Place) -> str:

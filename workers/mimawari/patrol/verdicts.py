@@ -134,6 +134,9 @@ async def undo(database: Database, staff: Staff, site: str, deed: str) -> Deed:
             connection, update(verdicts).filter_by(overruled_by=deed).values(overruled_by=None), done
         )
         await bulk.for_comments(connection, requests.delete().where(requests.c.digest == deed.encode()), done)
+        for moment in {rows[key].decided_at for key in done}:
+            unsettling = update(requests).where(requests.c.settled_at >= moment).values(settled_at=None, outcome=None)
+            await bulk.for_comments(connection, unsettling, [key for key in done if docket.cases[key].is_asked_about])
         await claims.regain(connection, staff.name, [key for key in done if rows[key].method != "bulk"])
         await audit.record(connection, site, staff.name, "undo", *(name for _, name in done), deed=deed)
         return Deed(deed, done, len(rows) - len(done), docket.decisions)
@@ -215,7 +218,9 @@ async def _record(
     await connection.execute(verdicts.insert().inline(), [row | common for row in rows.values()])
     is_opinion = given.method == "blind" and given.action != "escalate"
     kind, note = ("dispute", given.action) if is_opinion else ("escalation", given.note)
-    for_leads = [(*key, deed.encode(), kind, name, note, docket.now) for key in rows if docket.cases[key].escalated]
+    for_leads = [
+        (*key, deed.encode(), kind, name, note, docket.now, None, None) for key in rows if docket.cases[key].escalated
+    ]
     await bulk.append(connection, requests, for_leads)
     act, subjects = "second_opinion" if is_opinion else given.action, (comment_id for _, comment_id in rows)
     detail = {"deed": deed, "method": given.method, "reasons": given.reasons, "finding": is_opinion and given.action}

@@ -67,6 +67,8 @@ class Case(Struct, gc=False):
     escalated: bool = False
     turn: int = 0
     """Rises with whatever a reviewer must see before a verdict, where `seq` does not."""
+    purged_revision: int | None = None
+    """Texts up to this revision have passed their retention, and are not kept again."""
 
     @property
     def key(self) -> Key:
@@ -82,6 +84,10 @@ class Case(Struct, gc=False):
         if self.appealed:
             return "appeal"
         return "reported" if self.rights_holder or (self.reported and self.flag not in _ACTION_OF) else self.flag
+
+    @property
+    def is_asked_about(self) -> bool:
+        return not self.deleted and (self.reported or self.appealed)
 
     def comment(self) -> Comment:
         return Comment(
@@ -139,6 +145,12 @@ class Case(Struct, gc=False):
     def delete(self) -> None:
         """Leave a tombstone. The digests go too, since a short text could be guessed from its digest."""
         self.deleted, self.text, self.author_id, self.seen, self.awaits_article = True, None, None, b"", False
+
+    def purge(self) -> None:
+        """Drop the text and the author, unless a person has yet to look. The digests stay, to know a replay by."""
+        if self.text is not None and self.queue in (None, "audit", "second"):
+            self.text, self.author_id, self.flag, self.awaits_article = None, None, None, False
+            self.purged_revision, self.unscored_floor = self.revision, None
 
     def _floor(self, scored: Scored, known: bool) -> Action | None:
         """For an event under the decided revision: the loosest action it may lead to, or None if it is no news."""

@@ -41,7 +41,10 @@ USUAL: dict[Reason, tuple[str, str]] = {
 
 
 def clause(policy: Policy, reason: Reason, language: Language) -> str | None:
-    """The site's own wording, in either language before the usual one. None for a reason that is only procedure."""
-    if own := policy.clauses.get(reason):
-        return own.get(language) or next(iter(own.values()))
-    return USUAL[reason][language == "en"] if reason in USUAL else None
+    """None for a reason that is only procedure."""
+    return worded(policy.clauses.get(reason, {}), USUAL[reason], language) if reason in USUAL else None
+
+
+def worded(own: dict[Language, str], usual: tuple[str, str], language: Language) -> str:
+    """A site's own wording, in either language, before the usual one."""
+    return own.get(language) or next(filter(None, own.values()), usual[language == "en"])

@@ -1,6 +1,7 @@
 """Word a decision's reasons for a person. An explanation quotes the comment, and nothing else."""
 
 import re
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -58,6 +59,13 @@ def explain(decision: Decision, comment: str, language: Language) -> list[Explan
             text = (_english if english else _japanese)(list(map(_shortened, quoted)), _GROUNDS[reason][english])
             explanations.append(Explanation(reason, text, words, sorted({_sentence(comment, *each) for each in words})))
     return explanations
+
+
+def sentences(comment: str) -> list[Span]:
+    """Spans that together cover the comment."""
+    last = len(comment.rstrip())
+    stops = _SENTENCE_END.finditer(comment, len(comment) - len(comment.lstrip()))
+    return list(pairwise([0, *(stop.end() for stop in stops if stop.end() < last), len(comment)]))
 
 
 def _japanese(quotes: list[str], ground: str) -> str:

@@ -52,6 +52,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     audit_rate: Probability = 0.005
     second_review_rate: Probability = 0.02
     clauses: dict[Reason, dict[Language, str]] = {}
+    how_to_appeal: dict[Language, str] = {}
     watch_terms: dict[WatchAction, tuple[str, ...]] = {}
     """Those in force. They come and go without a new version, so no file and no name holds them."""
 

@@ -7,17 +7,18 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 
+from mimawari.events.inbound import Delete
 from mimawari.events.scores import Model
 from mimawari.policy.case import Scored
 from mimawari.policy.site import Policies, Policy, WatchAction
-from mimawari.store import bulk, comments, policies
+from mimawari.store import bulk, comments, erased_authors, policies
 from mimawari.store.comments import Entry, Outcome, Returned
 from mimawari.store.database import Database
 from mimawari.store.tables import models, sites, watch_terms
 
 _IN_FORCE = (watch_terms.c.site == sites.c.site) & (watch_terms.c.until > bindparam("now"))
 _STAMPS = (
-    select(sites.c.site, sites.c.policy_version, watch_terms.c.action, watch_terms.c.phrase)
+    select(sites.c.site, sites.c.last_erasure, sites.c.policy_version, watch_terms.c.action, watch_terms.c.phrase)
     .outerjoin(watch_terms, _IN_FORCE)
     .where(sites.c.site.in_(bindparam("sites", expanding=True)))
     .order_by(watch_terms.c.id)
@@ -38,21 +39,29 @@ class Clerk:
         events = (entry.entry if isinstance(entry, Returned) else entry for entry in entries)
         scored = [event for event in events if isinstance(event, Scored)]
         await self._note({each.assessment.model.version: each.assessment.model for each in scored if each.assessment})
-        live = await self.policies({each.comment.site for each in scored})
+        live, erasures = await self._read({each.comment.site for each in scored})
+        if erasures and (gone := await erased_authors.among(self._database, [e.comment for e in scored], erasures)):
+            entries = [*(Delete(site=site, comment_id=name) for site, name in gone), *entries]
         return await comments.apply(self._database, entries, live)
 
     async def policy(self, site: str) -> Policy:
         return (await self.policies([site])).of(site)
 
     async def policies(self, names: Collection[str]) -> Policies:
-        """A site is registered the first time that it is named."""
+        return (await self._read(names))[0]
+
+    async def _read(self, names: Collection[str]) -> tuple[Policies, dict[str, datetime]]:
+        """With when each site last erased an author. A site is registered the first time that it is named."""
         if not names:
-            return Policies()
+            return Policies(), {}
+        erasures: dict[str, datetime] = {}
         stamps: dict[str, _Stamp] = {}
         live: dict[str, Policy] = {}
         async with self._database.reading() as connection:
             rows = await connection.execute(_STAMPS, {"sites": list(names), "now": datetime.now(UTC)})
-            for site, version, action, phrase in rows:
+            for site, last_erasure, version, action, phrase in rows:
+                if last_erasure:
+                    erasures[site] = last_erasure
                 _, terms = stamps.setdefault(site, (version, {}))
                 if phrase:
                     terms[action] = (*terms.get(action, ()), phrase)
@@ -64,7 +73,7 @@ class Clerk:
                 live[site] = built[1]
         if unknown := set(names) - set(stamps):
             await self._database.transact(lambda connection: policies.register(connection, unknown))
-        return Policies(live)
+        return Policies(live), erasures
 
     async def _note(self, used: dict[str, Model]) -> None:
         if rows := [(name, msgspec.json.encode(used[name]).decode()) for name in sorted(set(used) - self._models)]:

@@ -59,7 +59,7 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
                 if entry.letter and (decided or entry.again or entry.refusal):
                     failed.append(entry.letter)
             elif isinstance(entry, Delete):
-                docket.cases[entry.key].delete()
+                docket.delete(entry.key)
             elif isinstance(entry, DeadLetter):
                 failed.append(entry)
             elif entry:

@@ -7,19 +7,20 @@ from typing import Any, Self
 
 import msgspec
 from msgspec.structs import astuple
-from sqlalchemy import Delete, Update, delete, select, update
+from sqlalchemy import Delete, Update, bindparam, delete, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Key
 from mimawari.events.outbound import Decision, message_key
 from mimawari.policy.case import Case
-from mimawari.store import bulk, chores, items, outbox, tables
+from mimawari.store import bulk, chores, holds, items, outbox, tables
 
 _STATE = Case.__struct_fields__[2:]
 # Wherever text, or something made from it, is kept besides the comment's own row and its review item.
 _ERASURE: list[Update | Delete] = [
     delete(tables.earlier_texts),
     delete(tables.search_index),
+    delete(tables.feedback),
     update(tables.requests).values(note=None),
     update(tables.verdicts).values(digest=None),
     update(tables.dead_letters).values(original=None),
@@ -55,25 +56,37 @@ class Docket:
 
     def keep_text(self, key: Key, revision: int, text: str) -> None:
         """Keep a text that is not the comment's current one."""
-        self._earlier.append((*key, revision, text_digest(text), text))
+        if (purged := self.cases[key].purged_revision) is None or revision > purged:
+            self._earlier.append((*key, revision, text_digest(text), text))
+
+    def delete(self, key: Key) -> None:
+        case = self.cases[key]
+        if case.text is not None:  # For a hold: it may have come in this very batch.
+            self.keep_text(key, case.revision, case.text)
+        case.delete()
 
     async def write(self, reviewer: str | None = None) -> None:
         connection = self._connection
-        new, changed, reworded, waiting, were_waiting, erased = [], [], [], [], set(), []
+        changed: list[tuple[Any, ...]] = []
+        new, reworded, waiting, were_waiting = [], [], [], set()
+        erased: dict[Key, Case] = {}
+        settled: dict[str, list[Key]] = {}
         for key, case in self.cases.items():
             row, stored = astuple(case), self._stored.get(key)
-            if stored is None:
+            if stored is None and not case.deleted and key not in self.asked:  # Nearly every case.
                 new.append(row)
                 reworded.append(key)
             elif row != stored or key in self.asked:
-                before = Case(*stored)
-                changed.append(row)
+                before = Case(*stored or key)
+                (changed if stored else new).append(row)
                 if before.comment() != case.comment():
                     reworded.append(key)
                 if before.queue:
                     were_waiting.add(key)
-                if case.deleted:
-                    erased.append(key)
+                if case.deleted or (case.text is None and before.text is not None):
+                    erased[key] = before
+                if (before.is_asked_about or key in self.asked) and not case.is_asked_about:
+                    settled.setdefault("delete" if case.deleted else case.action, []).append(key)
             else:
                 continue
             if case.queue:
@@ -85,10 +98,28 @@ class Docket:
         await items.close(connection, were_waiting - {case.key for case in waiting})
         opened_at = await items.opening_times(connection, were_waiting) | self.opened_at
         await items.refresh(connection, waiting, self.decisions, opened_at, self.now)
-        for erasing in _ERASURE:
-            await bulk.for_comments(connection, erasing, erased)
-        await chores.post(connection, {"index": reworded})
+        for outcome, keys in settled.items():
+            unsettled = update(tables.requests).where(tables.requests.c.settled_at.is_(None))
+            await bulk.for_comments(connection, unsettled.values(settled_at=self.now, outcome=outcome), keys)
+        await self._erase(erased)
+        await chores.post(connection, {"index": reworded, "feed": [(*each.key, each.seq) for each in self.decisions]})
         await self._publish(reviewer)
+
+    async def _erase(self, before: dict[Key, Case]) -> None:
+        """Texts go to the comment's hold, if it has one, and from everywhere else."""
+        if not before:
+            return
+        connection, feedback = self._connection, tables.feedback.c
+        texts = [(*key, e.revision, text_digest(e.text), e.text) for key, e in before.items() if e.text is not None]
+        texts += [each for each in self._earlier if each[:2] in before]
+        texts += map(tuple, await bulk.fetch(connection, select(tables.earlier_texts), tables.earlier_texts, before))
+        await holds.preserve(connection, texts)
+        for erasing in _ERASURE:
+            await bulk.for_comments(connection, erasing, before)
+        if texts:  # Feedback need not name its comment.
+            same = (feedback.site == bindparam("its_site")) & (feedback.digest == bindparam("its_digest"))
+            digests = [{"its_site": site, "its_digest": digest} for site, _, _, digest, _ in texts]
+            await connection.execute(delete(tables.feedback).where(same), digests)
 
     async def _publish(self, reviewer: str | None) -> None:
         rows, messages = [], []

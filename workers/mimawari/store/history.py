@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Select, select, tuple_
+from sqlalchemy import JSON, ColumnElement, Select, cast, select, tuple_, type_coerce
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Key
@@ -62,3 +62,10 @@ async def walk(
     cases = {(row.comment_id, row.seq): Case(*row) for row in found if not row.deleted}
     decided = [Decided(case, decode(row.body)) for row in rows if (case := cases.get((row.comment_id, row.seq)))]
     return decided, (rows[-1].decided_at, rows[-1].comment_id, rows[-1].seq) if len(rows) == limit else None
+
+
+def first_reason(dialect: str) -> ColumnElement[str]:
+    """Of a row of `decisions`."""
+    body = cast(decisions.c.body, JSON) if dialect == "postgresql" else type_coerce(decisions.c.body, JSON)
+    reason: ColumnElement[str] = body[("reasons", 0)].as_string()
+    return reason

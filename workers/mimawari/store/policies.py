@@ -32,7 +32,7 @@ class Outdated(MimawariError):
 
 
 async def register(connection: AsyncConnection, names: Collection[str]) -> None:
-    await bulk.upsert(connection, sites, [(name, None, None) for name in sorted(names)])
+    await bulk.upsert(connection, sites, [(name, *[None] * (len(sites.c) - 1)) for name in sorted(names)])
 
 
 async def live(connection: AsyncConnection, site: str) -> Live:
@@ -45,6 +45,12 @@ async def live(connection: AsyncConnection, site: str) -> Live:
 async def version(connection: AsyncConnection, site: str, number: int) -> Policy | None:
     body = await connection.scalar(select(policies.c.body).filter_by(site=site, version=number))
     return decode(body) if body else None
+
+
+async def named(connection: AsyncConnection, site: str, name: str) -> Policy | None:
+    """The version that a decision names, unless it is the default."""
+    number, _, digest = name.partition("-")
+    return await version(connection, site, int(number)) if digest else None
 
 
 async def versions(database: Database, site: str, limit: int) -> Sequence[Any]:

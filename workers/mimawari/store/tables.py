@@ -96,6 +96,7 @@ comments = Table(
     _required("rights_holder", Boolean),
     _required("escalated", Boolean),
     _required("turn", Integer),
+    Column("purged_revision", BigInteger),
     _partial("comments_by_author", "site", "author_id", "created_at", where=column("author_id").is_not(None)),
     _partial("comments_by_parent", "site", "parent_id", "created_at", where=column("parent_id").is_not(None)),
     Index(
@@ -128,7 +129,8 @@ decisions = Table(
     Column("reviewer", Text),
     _required("decided_at", Moment),
     _required("body", Text),
-    Index("decisions_by_time", "site", "decided_at", "comment_id"),
+    Index("decisions_by_time", "site", "decided_at", "comment_id", "seq"),
+    _partial("decisions_that_hide", "site", "decided_at", where=column("action") == "hide"),
 )
 
 # Each bundle's own thresholds, without which a stored score could not be decided again.
@@ -144,6 +146,11 @@ requests = Table(
     Column("reporter_id", Id),
     Column("note", Text),
     _required("received_at", Moment),
+    Column("settled_at", Moment),
+    Column("outcome", Text),
+    Index("requests_by_time", "site", "received_at"),
+    _partial("requests_by_reporter", "site", "reporter_id", where=column("reporter_id").is_not(None)),
+    _partial("requests_with_text", "site", "received_at", where=column("note").is_not(None)),
 )
 
 # Open items only, served by `due`: when they opened, less their head start.
@@ -236,13 +243,16 @@ chores = Table(
     sqlite_autoincrement=True,
 )
 
-# The row is the lock on the site's policy.
+# The row is the lock on the site's policy. `purged_to` is how far the purge has walked its decisions.
 sites = Table(
     "sites",
     metadata,
     Column("site", Id, primary_key=True),
     Column("policy_version", Integer),
     Column("surge_until", Moment),
+    Column("retention_days", Integer),
+    Column("purged_to", Text),
+    Column("last_erasure", Moment),
 )
 
 policies = Table(
@@ -339,6 +349,72 @@ throttles = Table(
     Column("digest", LargeBinary, primary_key=True),
     _required("spent", Integer),
     _required("until", Moment),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("digest", LargeBinary),
+    _required("site", Id),
+    _required("label", Text),
+    _required("rate", Double),
+    _required("created_at", Moment),
+    Column("revoked_at", Moment),
+)
+
+# A site's decisions, numbered by one writer after they commit.
+feed = Table(
+    "feed",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("place", BigInteger, primary_key=True, autoincrement=False),
+    _required("comment_id", Id),
+    _required("seq", Integer),
+)
+
+# Scores that a site suggests for a text. Its `comment_id` is "" if it names none.
+feedback = Table(
+    "feedback",
+    metadata,
+    *_comment_key(),
+    Column("digest", LargeBinary, primary_key=True),
+    _required("text", Text),
+    _required("scores", Text),
+    _required("received_at", Moment),
+    Index("feedback_by_text", "site", "digest"),
+    Index("feedback_by_time", "site", "received_at"),
+)
+
+# `author_id` is kept only until the erasure is finished.
+erased_authors = Table(
+    "erased_authors",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    _required("erased_at", Moment),
+    Column("author_id", Id),
+    _partial("erased_authors_unfinished", "erased_at", where=column("author_id").is_not(None)),
+)
+
+holds = Table(
+    "holds",
+    metadata,
+    *_comment_key(),
+    _required("reference", Text),
+    _required("placed_by", Id),
+    _required("placed_at", Moment),
+    Column("author_id", Id),
+    Column("created_at", Moment),
+)
+
+held_texts = Table(
+    "held_texts",
+    metadata,
+    *_comment_key(),
+    Column("revision", BigInteger, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    _required("text", Text),
 )
 
 # One `DeadLetter` a row, with its fields in this order.

@@ -1,11 +1,11 @@
-"""A batch of Kafka records on its way to the store: decoded, then scored."""
+"""A batch of events on its way to the store: decoded, then scored."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import blake2b
+from typing import NamedTuple
 
 import msgspec
-from aiokafka import ConsumerRecord
 
 from mimawari.events.decode import Refusal, decode
 from mimawari.events.inbound import Article, Comment, Key
@@ -17,20 +17,30 @@ from mimawari.store.comments import Entry, Returned, Work
 from mimawari.stream.topics import REPLAYED
 
 
+class Record(NamedTuple):
+    """What is read of a Kafka record. An event that came another way is on no partition."""
+
+    value: bytes | None
+    topic: str = "comments"
+    partition: int = -1
+    offset: int = -1
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
 class Batch:
     """An event is known by its `type`, whichever of the two topics it came on."""
 
-    def __init__(self, records: Sequence[ConsumerRecord], topic_prefix: str) -> None:
+    def __init__(self, records: Sequence[Record], topic_prefix: str) -> None:
         self._records, self._prefix = records, topic_prefix
-        self._events = [decode(record.value or b"") for record in records]
-        self.articles = [event for event in self._events if isinstance(event, Article)]
-        self.comments = [event for event in self._events if isinstance(event, Comment)]
+        self.events = [decode(record.value or b"") for record in records]
+        self.articles = [event for event in self.events if isinstance(event, Article)]
+        self.comments = [event for event in self.events if isinstance(event, Comment)]
 
     def entries(self, assessments: Sequence[Assessment | None]) -> list[Entry]:
         """What to store, in order, given an assessment for each of `comments`."""
         entries: list[Entry] = []
         remaining = iter(assessments)
-        for record, event in zip(self._records, self._events, strict=True):
+        for record, event in zip(self._records, self.events, strict=True):
             entry: Work | None
             if isinstance(event, Comment):
                 assessment = next(remaining)
@@ -47,7 +57,7 @@ class Batch:
                 entries.append(entry)
         return entries
 
-    def _letter(self, record: ConsumerRecord, refusal: Refusal) -> DeadLetter:
+    def _letter(self, record: Record, refusal: Refusal) -> DeadLetter:
         topic = record.topic.removeprefix(self._prefix)
         return _letter(record.value or b"", refusal, topic, record.partition, record.offset)
 

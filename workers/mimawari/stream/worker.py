@@ -2,36 +2,29 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import count
 
 import structlog
 from aiokafka import ConsumerRecord
 
-from mimawari.events.inbound import Comment
 from mimawari.events.scores import Assessment
-from mimawari.scoring.scorer import Scorer, assess, probe
+from mimawari.scoring.scorer import Scorer, probe
 from mimawari.settings import Settings
-from mimawari.store import articles, comments, policies
-from mimawari.store.clerk import Clerk
+from mimawari.store import policies
 from mimawari.store.database import Database
 from mimawari.stream import metrics
-from mimawari.stream.batch import Batch, article_keys, scoring_inputs, swept
+from mimawari.stream.batch import Batch
 from mimawari.stream.intake import Intake
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
+from mimawari.stream.steps import Steps
 from mimawari.stream.topics import Publisher, create_topics
 
 log = structlog.get_logger()
 
 _LAG_EVERY = 2.0
-_SWEEP_EVERY = 1.0
-_FULL_SWEEP_EVERY = 60
-"""In sweeps. Those between look only under recent articles, which stays cheap however many comments wait."""
 
 _InFlight = tuple[list[ConsumerRecord], Batch, asyncio.Task[Sequence[Assessment | None]]]
 
@@ -41,8 +34,8 @@ class Worker:
         self._settings, self._scorer, self._policy_file = settings, scorer, settings.policies()
         self._database, self._intake = Database(settings.database()), Intake(settings)
         self._publisher, self._patiently = Publisher(settings), Patience()
-        self._clerk = Clerk(self._database)
         self._relay = Relay(self._database, self._publisher, self._patiently)
+        self._steps = Steps(self._database, scorer, self._relay.wake, self._patiently)
         self._slots = asyncio.Semaphore(settings.batches_in_flight)
         self._in_flight: asyncio.Queue[_InFlight] = asyncio.Queue()
 
@@ -77,7 +70,7 @@ class Worker:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._relay.run())
             fetching = tasks.create_task(self._fetch(tasks))
-            sweeping = tasks.create_task(self._sweep())
+            sweeping = tasks.create_task(self._steps.sweep(self._settings.batch_size, self._intake.leads))
             chores = self._store(), self._intake.keep_committing(), self._watch_kafka()
             lasting = [tasks.create_task(chore) for chore in chores]
             await stop.wait()
@@ -97,15 +90,15 @@ class Worker:
             while not (records := await self._patiently("fetch", self._intake.fetch)):
                 pass
             batch = Batch(records, self._settings.topic_prefix)
-            if batch.articles:  # At once, so that the comments just behind them are scored against them.
-                await self._patiently("articles", partial(articles.save, self._database, batch.articles))
-            self._in_flight.put_nowait((records, batch, tasks.create_task(self._score(batch.comments))))
+            # At once, so that the comments just behind them are scored against them.
+            await self._steps.save_articles(batch)
+            self._in_flight.put_nowait((records, batch, tasks.create_task(self._steps.score(batch.comments))))
 
     async def _store(self) -> None:
         """Store batches in the order they were fetched, and only then let their offsets be committed."""
         while True:
             records, batch, scoring = await self._in_flight.get()
-            await self._decide(batch.entries(await scoring))
+            await self._steps.decide(batch.entries(await scoring))
             self._intake.stored(records)
             self._slots.release()
             self._in_flight.task_done()
@@ -113,31 +106,8 @@ class Worker:
             metrics.BATCH_SIZE.observe(len(records))
             metrics.DELAY_SECONDS.observe(time.time() - min(record.timestamp for record in records) / 1000)
 
-    async def _sweep(self) -> None:
-        """Decide anew on comments that came before their article, once it has come."""
-        for number in count():
-            since = datetime.now(UTC) - timedelta(minutes=2) if number % _FULL_SWEEP_EVERY else None
-            find = partial(comments.awaiting, self._database, self._settings.batch_size, since)
-            while self._intake.leads() and (waiting := await self._patiently("sweep", find)):
-                await self._decide(list(map(swept, waiting, await self._score(waiting))))
-            await asyncio.sleep(_SWEEP_EVERY)
-
     async def _watch_kafka(self) -> None:
         """A fetch from a dead broker looks like a quiet topic, so this is what notices."""
         while True:
             await self._patiently("reach_kafka", self._intake.measure_lag)
             await asyncio.sleep(_LAG_EVERY)
-
-    async def _score(self, some: Sequence[Comment]) -> Sequence[Assessment | None]:
-        leads = await self._patiently("leads", partial(articles.leads, self._database, article_keys(some)))
-        return await self._patiently("score", partial(assess, self._scorer, *scoring_inputs(some, leads)))
-
-    async def _decide(self, entries: Sequence[comments.Entry]) -> None:
-        outcome = await self._patiently("store", partial(self._clerk.apply, entries))
-        self._relay.wake()
-        for labels, number in Counter((each.action, each.source) for each in outcome.decisions).items():
-            metrics.DECISIONS.labels(*labels).inc(number)
-        for letter in outcome.letters:
-            metrics.DEAD_LETTERS.labels(letter.cause).inc()
-            log.warning("dead_letter", id=letter.id, cause=letter.cause, detail=letter.detail)
-        log.debug("batch_stored", entries=len(entries), decisions=len(outcome.decisions))

@@ -1,1 +1,1 @@
-"""`mimawari serve`: the patrol console."""
+"""`mimawari serve`: the patrol console and the HTTP API."""

@@ -12,12 +12,26 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy import literal, select
 
 from mimawari.errors import Outage
-from mimawari.web.console import account, audit, dashboard, failures, find, policy, review, sign_in, staff, surge
+from mimawari.web.api import errors, reference
+from mimawari.web.console import (
+    account,
+    audit,
+    dashboard,
+    failures,
+    find,
+    policy,
+    privacy,
+    report,
+    review,
+    sign_in,
+    staff,
+    surge,
+)
 from mimawari.web.guard import Guard
 from mimawari.web.station import Station, station_of
 
 _LARGEST_FORM = 1_000_000
-_PAGES = (sign_in, review, find, dashboard, policy, surge, audit, staff, account)
+_PAGES = (sign_in, review, find, dashboard, policy, surge, audit, report, privacy, staff, account)
 
 probes = APIRouter()
 
@@ -29,22 +43,31 @@ def create_app(station: Station) -> FastAPI:
     async def life(_: FastAPI) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks, station.publisher:
             relaying = tasks.create_task(station.run_relay())
+            sweeping = tasks.create_task(station.run_sweep())
             yield
+            sweeping.cancel()
             station.relay.finish()
             with suppress(TimeoutError):  # What is unsent stays in the outbox.
                 await asyncio.wait_for(relaying, 3)
 
     # Telemetry would record URLs and errors, which can hold text and keys.
     quiet = dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False)
-    app = FastAPI(openapi_url=None, lifespan=life, max_body_size=_LARGEST_FORM, telemetry=quiet)  # type: ignore[arg-type]
+    app = FastAPI(openapi_url=None, lifespan=life, redirect_slashes=False, telemetry=quiet)  # type: ignore[arg-type]
     app.state.station = station
-    for router in (probes, *(module.router for module in _PAGES)):
+    console = APIRouter(max_body_size=_LARGEST_FORM)
+    for module in _PAGES:
+        console.include_router(module.router)
+    for router in (*reference.ROUTERS, reference.router, console, probes):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(Guard)
-    for kind in failures.ANSWERED:
-        app.add_exception_handler(kind, failures.answer)
+    for kind in {*failures.ANSWERED, *errors.ANSWERED}:
+        app.add_exception_handler(kind, _answer)
     return app
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    return await (errors.answer if errors.is_api(request) else failures.answer)(request, error)
 
 
 @probes.get("/healthz")

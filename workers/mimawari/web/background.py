@@ -17,8 +17,9 @@ import uvloop
 from mimawari.access.sessions import Sessions
 from mimawari.logs import configure_logs
 from mimawari.patrol import backlog, backtest, claims, surge
+from mimawari.privacy import erasure, retention
 from mimawari.settings import Settings
-from mimawari.store import search_index
+from mimawari.store import feed, search_index
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream.patience import Patience
@@ -36,6 +37,9 @@ def chores(database: Database, settings: Settings) -> dict[str, tuple[Chore, flo
     """Each with the seconds that it rests when it has nothing to do."""
     return {
         "watch_terms": (partial(surge.sweep, database, Clerk(database)), _POLL),
+        "feed": (partial(feed.catch_up, database), _POLL),
+        "finish_erasures": (partial(erasure.finish, database), 10),
+        "purge": (partial(retention.purge, database), 60),
         "index": (partial(search_index.catch_up, database), _POLL),
         "back_test": (partial(backtest.advance, database), _POLL),
         "sample_backlog": (partial(backlog.sample, database), backlog.SAMPLE_EVERY / 5),

@@ -27,7 +27,8 @@ class Guard:
         async def guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
-                message["headers"] = [*message["headers"], *_HEADERS.items(), (b"cache-control", caching)]
+                usual, own = _HEADERS | {b"cache-control": caching}, dict(message["headers"])
+                message["headers"] = [*message["headers"], *(each for each in usual.items() if each[0] not in own)]
                 route = getattr(scope.get("route"), "path", "other")  # Never the path as sent.
                 metrics.REQUEST_SECONDS.labels(route, message["status"]).observe(time.monotonic() - started)
             await send(message)

@@ -23,8 +23,10 @@ def link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-def marked(text: str, spans: Iterable[Span | Evidence], longest: int | None = None) -> Markup:
+def marked(text: str | None, spans: Iterable[Span | Evidence], longest: int | None = None) -> Markup:
     """The text with its spans marked. If it is too long, the part around the first of them."""
+    if not text:
+        return Markup()
     ordered = sorted((each.start, each.end) if isinstance(each, Evidence) else each for each in spans)
     first, last = 0, len(text)
     if longest and last > longest:

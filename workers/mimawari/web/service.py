@@ -12,6 +12,7 @@ import uvicorn
 from mimawari.errors import MimawariError
 from mimawari.settings import Settings
 from mimawari.store import policies
+from mimawari.stream.service import configured_scorer
 from mimawari.web import background
 from mimawari.web.app import create_app
 from mimawari.web.station import Station
@@ -21,7 +22,8 @@ log = structlog.get_logger()
 
 async def serve(settings: Settings, port: int) -> None:
     """Run until SIGTERM or SIGINT, then finish the requests in hand."""
-    station, policy_file = Station(settings), settings.policies()
+    policy_file, scorer = settings.policies(), configured_scorer(settings)
+    station = Station(settings, scorer)
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         listener = socket.create_server((settings.host, port), family=family)
@@ -50,4 +52,5 @@ async def serve(settings: Settings, port: int) -> None:
             await uvicorn.Server(config).serve([listener])
             chores.cancel()
     finally:
+        await scorer.close()
         await station.database.close()

@@ -1,32 +1,67 @@
 """What every request to one server shares."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 from fastapi import Request
 
+from mimawari.access import keys
 from mimawari.access.oidc import Provider
 from mimawari.access.sessions import Sessions
+from mimawari.policy.site import Policy
+from mimawari.scoring.scorer import Scorer
 from mimawari.settings import Settings
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
+from mimawari.stream.batch import Batch
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
+from mimawari.stream.steps import Steps
 from mimawari.stream.topics import Publisher, create_topics
+from mimawari.web.batcher import Assessor, Batcher
+
+_SWEPT_AT_ONCE = 50
 
 
 class Station:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scorer: Scorer) -> None:
         self.settings, self.database = settings, Database(settings.database())
         self.clerk, self.sessions = Clerk(self.database), Sessions(self.database, settings)
         self.provider = Provider(settings) if settings.oidc_issuer else None
         self.publisher, self.patiently = Publisher(settings), Patience()
         self.relay = Relay(self.database, self.publisher, self.patiently)
+        self.steps = Steps(self.database, scorer, self.relay.wake)
+        self.assess = Assessor(scorer)
+        self.key_of = Batcher(partial(keys.look_up, self.database))
+        self.policy_of = Batcher(self._policies)
+        self.rates = keys.Rates()
+        self.take_events = Batcher(self._take_events, weigh=lambda batch: len(batch.events), full=settings.batch_size)
+        self._scorer = scorer
+
+    async def run_sweep(self) -> None:
+        """Where there is Kafka, the workers do this."""
+        if not self.settings.kafka:
+            await Steps(self.database, self._scorer, self.relay.wake, self.patiently).sweep(_SWEPT_AT_ONCE)
 
     async def run_relay(self) -> None:
         """Without Kafka, decisions wait in the outbox until there is one."""
         if self.settings.kafka:
             await self.patiently("create_topics", partial(create_topics, self.settings))
             await self.relay.run()
+
+    async def _policies(self, sites: Sequence[str]) -> list[Policy]:
+        return list(map((await self.clerk.policies(set(sites))).of, sites))
+
+    async def _take_events(self, batches: Sequence[Batch]) -> list[None]:
+        """As a worker does, in one transaction for all."""
+        for batch in batches:
+            await self.steps.save_articles(batch)
+        scores = iter(await self.steps.score([comment for batch in batches for comment in batch.comments]))
+        await self.steps.decide(
+            [e for batch in batches for e in batch.entries(list(islice(scores, len(batch.comments))))]
+        )
+        return [None] * len(batches)
 
 
 def station_of(request: Request) -> Station:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 
 from mimawari.access.accounts import normal_name
 from mimawari.patrol import labels
-from mimawari.store import audit
+from mimawari.store import audit, feedback
 from mimawari.store.audit import EVERY_SITE
 from mimawari.store.tables import audit_log
 from mimawari.web.console.find import Before
@@ -48,6 +48,13 @@ async def export_labels(visit: Lead) -> Response:
     await _note(visit, "verdicts")
     rows = (label for site in visit.sites async for label in labels.labels(visit.database, site))
     return download("verdicts", labels.Label._fields, rows)
+
+
+@router.get("/feedback.csv")
+async def export_feedback(visit: Lead) -> Response:
+    await _note(visit, "feedback")
+    rows = (row for site in visit.sites async for row in feedback.everything(visit.database, site))
+    return download("feedback", feedback.COLUMNS, rows)
 
 
 def _sites(visit: Visit) -> list[str]:

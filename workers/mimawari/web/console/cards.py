@@ -13,9 +13,8 @@ from mimawari.events.outbound import Reason
 from mimawari.patrol import dossier
 from mimawari.patrol.dossier import Dossier
 from mimawari.patrol.verdicts import MOST_AT_ONCE
-from mimawari.policy.clauses import clause
-from mimawari.policy.explain import explain
 from mimawari.policy.site import Policy
+from mimawari.policy.statement import grounds
 from mimawari.policy.verdict import Ticket, last_automatic, standing_reasons
 from mimawari.web.console.visit import Visit
 
@@ -67,18 +66,10 @@ async def _card(visit: Visit, connection: AsyncConnection, seen: Seen, policy: P
 
 def card(visit: Visit, seen: Seen, found: Dossier, policy: Policy, target: str) -> str:
     """A blind card shows what the first reviewer saw, and nothing of what they found."""
-    decisions, language = found.decisions, visit.language
-    if seen.blind:
-        decisions = decisions[: last_automatic(decisions).seq]
-    decision = decisions[-1]
-    grounds = [
-        (each.reason, each.text, clause(policy, each.reason, language))
-        for each in explain(decision, found.case.text or "", language)
-    ]
-    values = {
-        "decision": decision,
-        "grounds": grounds,
-        "usual": standing_reasons(found.case, decisions),
-        "keyed": KEYED_REASONS,
-    }
+    decisions = found.decisions[: last_automatic(found.decisions).seq] if seen.blind else found.decisions
+    why, usual = (
+        grounds(decisions[-1], found.case.text, policy, visit.language),
+        standing_reasons(found.case, decisions),
+    )
+    values = {"decision": decisions[-1], "grounds": why, "usual": usual, "keyed": KEYED_REASONS}
     return visit.html("card", seen=seen, dossier=found, case=found.case, target=target, **values)

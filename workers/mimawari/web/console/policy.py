@@ -11,6 +11,7 @@ from mimawari.events.scores import SCORE_NAMES
 from mimawari.patrol import backtest
 from mimawari.policy.clauses import USUAL
 from mimawari.policy.site import DEFAULT_POLICY, MAX_VERSION
+from mimawari.policy.statement import HOW_TO_APPEAL
 from mimawari.store import history, policies
 from mimawari.web.console import policy_form
 from mimawari.web.console.visit import Lead, Visit, see
@@ -90,4 +91,5 @@ async def _editor(visit: Visit, form: Mapping[str, str] | None = None, rebuff: R
         model=await backtest.newest_model(visit.database, visit.site),
         scores=SCORE_NAMES,
         usual=USUAL,
+        usual_appeal=HOW_TO_APPEAL,
     )

@@ -32,12 +32,12 @@ def fields(policy: Policy) -> dict[str, str]:
         values |= {f"{level}_{name}": str(at) for level, at in asdict(override).items() if at is not None}
     for reason, wordings in policy.clauses.items():
         values |= {f"clause_{reason}_{language}": text for language, text in wordings.items()}
-    return values
+    return values | {f"appeal_{language}": text for language, text in policy.how_to_appeal.items()}
 
 
 def read(form: Mapping[str, str]) -> Policy:
     """Its version is given when it is published."""
-    thresholds, clauses = {}, {}
+    thresholds = {}
     for name in SCORE_NAMES:
         typed = {level: _plain(form.get(f"{level}_{name}", "")) for level in _LEVELS}
         given = {
@@ -56,17 +56,14 @@ def read(form: Mapping[str, str]) -> Policy:
             )
         if given:
             thresholds[name] = given
-    for reason in USUAL:
-        if given_texts := {
-            each: text for each in _LANGUAGES if (text := form.get(f"clause_{reason}_{each}", "").strip())
-        }:
-            clauses[reason] = given_texts
+    clauses = {reason: given_texts for reason in USUAL if (given_texts := _wordings(form, f"clause_{reason}"))}
     rules = {name: name in form for name in _SWITCHES} | {
         "max_links": int(_number(form.get("max_links", ""), REASONS["link_flood"], 10_000))
     }
     document: dict[str, object] = {name: lines(form.get(name, "")) for name in _LISTS}
     document |= {name: round(_number(form.get(name, ""), label, 100) / 100, 12) for name, label in _RATES.items()}
     document |= {"version": 0, "watch_only": bool(form.get("watch_only")), "rules": rules}
+    document["how_to_appeal"] = _wordings(form, "appeal")
     try:
         return msgspec.convert(document | {"thresholds": thresholds, "clauses": clauses}, Policy)
     except msgspec.ValidationError as error:
@@ -85,6 +82,11 @@ def differences(before: Policy, after: Policy) -> list[str]:
             changed += [heading, line] if heading else [line]
             heading = ""
     return changed
+
+
+def _wordings(form: Mapping[str, str], name: str) -> dict[str, str]:
+    typed = {each: "\n".join(form.get(f"{name}_{each}", "").strip().splitlines()) for each in _LANGUAGES}
+    return {language: text for language, text in typed.items() if text}
 
 
 def _plain(text: str) -> str:

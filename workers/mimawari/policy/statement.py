@@ -1,0 +1,134 @@
+"""What a poster is told: before posting, a prompt to think again, and after a hide, a statement of reasons."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from mimawari.events.outbound import PROCEDURAL, Decision, Reason
+from mimawari.policy.clauses import clause, worded
+from mimawari.policy.explain import explain
+from mimawari.policy.site import Language, Policy
+from mimawari.policy.verdict import last_automatic
+
+HOW_TO_APPEAL = (
+    "この判断に異議がある場合は、サイトの問い合わせ窓口から申し立てることができます。",
+    "If you disagree, you can appeal through this site's contact page.",
+)
+_WORDS = {
+    "measure": (
+        "あなたのコメントを非表示にしました。判断が見直されない限り、すべての地域の読者に表示されません。",
+        "Your comment is hidden. No reader, in any country, will see it unless this decision is reversed.",
+    ),
+    "notice": (
+        "この判断は、第三者からの通報を受けて行いました。",
+        "This decision followed a notice from someone else.",
+    ),
+    "own": ("この判断は、サイトの自主的な確認によるものです。", "This decision came of the site's own checks."),
+    "automated": (
+        "検出と判断は、自動の仕組みが行いました。",
+        "Automated means detected the comment and made the decision.",
+    ),
+    "confirmed": (
+        "自動の仕組みが検出し、担当者が判断しました。",
+        "Automated means detected the comment, and a person decided.",
+    ),
+    "by_hand": (
+        "自動の仕組みによる検出ではなく、担当者が判断しました。",
+        "A person decided, and automated means did not detect it.",
+    ),
+    "reviewed": (
+        "申立ては、この判断をしていない担当者が確認します。",
+        "A person who did not make this decision will review an appeal.",
+    ),
+    "elsewhere": (
+        "お住まいの地域の法令により、裁判外の紛争解決手続や裁判を利用できる場合もあります。",
+        "The law where you live may also let you use out-of-court dispute settlement, or go to court.",
+    ),
+    "reason": ("理由: ", "Reason: "),
+    "rule": ("規約: ", "Rule: "),
+    "support": (
+        "つらい気持ちを抱えていませんか。ひとりで抱え込まず、身近な人や相談窓口に話してみてください。",
+        "It sounds as if things are hard. You are not alone: please talk to someone you trust, or to a helpline.",
+    ),
+}
+
+
+class Ground(Struct, frozen=True):
+    reason: Reason
+    explanation: Annotated[str | None, Meta(description="Null once the comment's text is purged.")]
+    quotes: list[str]
+    clause: Annotated[str | None, Meta(description="The site's rule, as it was worded when it was applied.")]
+
+
+class Statement(Struct, frozen=True):
+    """Why a comment is hidden, for its author. Every string is plain text."""
+
+    comment_id: str
+    revision: int
+    seq: int
+    decided_at: datetime
+    language: Language
+    measure: str
+    grounds: list[Ground]
+    after_notice: Annotated[bool, Meta(description="A report came before the decision. The reporter is not named.")]
+    automated_detection: bool
+    automated_decision: bool
+    redress: str
+    text: Annotated[str, Meta(description="All of the above, ready to send.")]
+
+
+def grounds(decision: Decision, text: str | None, policy: Policy, language: Language) -> list[Ground]:
+    return [
+        Ground(
+            each.reason,
+            None if text is None else each.text,
+            [text[start:end] for start, end in each.words] if text else [],
+            clause(policy, each.reason, language),
+        )
+        for each in explain(decision, text or "", language)
+    ]
+
+
+def statement(
+    history: Sequence[Decision],
+    text: str | None,
+    policy: Policy,
+    appeal_by: Policy,
+    was_reported: bool,
+    language: Language,
+) -> Statement:
+    """For a history that ends in a hide under `policy`. How to appeal is as `appeal_by`, today's policy, says."""
+    words, space = {name: each[language == "en"] for name, each in _WORDS.items()}, " " * (language == "en")
+    decision, found = history[-1], last_automatic(history)
+    automated, detected = decision.source != "patrol", bool(set(found.reasons) - PROCEDURAL)
+    why, after_notice = grounds(decision, text, policy, language), was_reported and not automated
+    means = "automated" if automated else "confirmed" if detected else "by_hand"
+    appeal = worded(appeal_by.how_to_appeal, HOW_TO_APPEAL, language)
+    redress = space.join([appeal, words["reviewed"], words["elsewhere"]])
+    lines = ((words["reason"], each.explanation, words["rule"], each.clause) for each in why)
+    paragraphs = [
+        words["measure"],
+        *("\n".join(label + part for label, part in (line[:2], line[2:]) if label and part) for line in lines),
+        space.join([words["notice" if after_notice else "own"], words[means]]),
+        redress,
+    ]
+    about = decision.comment_id, decision.revision, decision.seq, decision.decided_at, language
+    how = after_notice, detected or automated, automated
+    return Statement(*about, words["measure"], why, *how, redress, "\n\n".join(filter(None, paragraphs)))
+
+
+def prompt(decision: Decision, text: str, language: Language) -> str | None:
+    """None where there is nothing that the poster should be asked to change."""
+    if decision.action == "allow":
+        return None
+    if "self_harm" in decision.reasons and decision.action == "review":
+        return _WORDS["support"][language == "en"]
+    # A watch term is the site's own precaution, and naming it would teach people to get round it.
+    said = [each.text for each in explain(decision, text, language) if each.reason not in {*PROCEDURAL, "watch_term"}]
+    if not said:
+        return None
+    if language == "en":
+        return f"{said[0]} Would you like to rephrase your comment before posting it?"
+    return f"{said[0]}、このままでは掲載されない場合があります。表現を見直してみませんか。"

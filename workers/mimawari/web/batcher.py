@@ -1,0 +1,91 @@
+"""Concurrent requests share their calls. A lone request waits for no one: a batch is whatever came meanwhile."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from mimawari.errors import Outage
+from mimawari.events.scores import Assessment
+from mimawari.scoring.scorer import Scorer, assess
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+_MOST_WAITING = 1000
+_DEADLINE = 10.0
+_CHARACTERS = 4000
+"""In a batch for scoring. More gains little, and is longer to wait for."""
+
+
+class Batcher(Generic[In, Out]):
+    """Calls `work` on up to `full` weight of items at a time, in `lanes` calls at once. Its failure is each item's."""
+
+    def __init__(
+        self,
+        work: Callable[[Sequence[In]], Awaitable[Sequence[Out]]],
+        weigh: Callable[[In], int] = lambda _: 1,
+        full: int = 500,
+        lanes: int = 1,
+    ) -> None:
+        self._work, self._weigh, self._full, self._lanes = work, weigh, full, lanes
+        self._waiting: deque[tuple[In, asyncio.Future[Out]]] = deque()
+        self._running: set[asyncio.Task[None]] = set()
+
+    async def __call__(self, item: In) -> Out:
+        if len(self._waiting) >= _MOST_WAITING:
+            raise Outage("too many requests are waiting")
+        future: asyncio.Future[Out] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
+        if len(self._running) < self._lanes:
+            self._running.add(asyncio.create_task(self._run()))
+        return await future
+
+    async def _run(self) -> None:
+        try:
+            while batch := self._take():
+                try:
+                    results: Sequence[Out | Exception] = await self._work([item for item, _ in batch])
+                except Exception as error:
+                    results = [error] * len(batch)
+                for (_, future), result in zip(batch, results, strict=True):
+                    if not future.done():
+                        future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
+        finally:
+            self._running.discard(asyncio.current_task())
+
+    def _take(self) -> list[tuple[In, asyncio.Future[Out]]]:
+        batch: list[tuple[In, asyncio.Future[Out]]] = []
+        weight = 0
+        while self._waiting and (not batch or weight + self._weigh(self._waiting[0][0]) <= self._full):
+            item, future = self._waiting.popleft()
+            if not future.done():  # Or its caller has given up.
+                batch.append((item, future))
+                weight += self._weigh(item)
+        return batch
+
+
+class Assessor:
+    """Scores texts against one lead. Long requests have a lane of their own, so that they hold up no short one."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._short = Batcher(self._assess, _characters, _CHARACTERS, lanes=2)
+        self._long = Batcher(self._assess, _characters, _CHARACTERS)
+
+    async def __call__(self, texts: Sequence[str], lead: str = "") -> Sequence[Assessment | None]:
+        is_long = _characters((texts, lead)) > _CHARACTERS
+        try:
+            async with asyncio.timeout(_DEADLINE * (1 + 5 * is_long)):
+                return await (self._long if is_long else self._short)((texts, lead))
+        except TimeoutError:
+            raise Outage("scoring does not answer in time") from None
+
+    async def _assess(self, requests: Sequence[tuple[Sequence[str], str]]) -> list[Sequence[Assessment | None]]:
+        texts = [text for some, _ in requests for text in some]
+        assessed = iter(await assess(self._scorer, texts, [lead for some, lead in requests for _ in some]))
+        return [[next(assessed) for _ in some] for some, _ in requests]
+
+
+def _characters(request: tuple[Sequence[str], str]) -> int:
+    return sum(map(len, request[0]))
