@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from mimawari.errors import Outage
 from mimawari.events.scores import Assessment
-from mimawari.scoring.scorer import Scorer, assess
+from mimawari.scoring.scorer import Scorer, assess, portions
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -63,6 +63,20 @@ class Batcher(Generic[In, Out]):
                 batch.append((item, future))
                 weight += self._weigh(item)
         return batch
+
+
+class Courteous:
+    """A scorer that takes long work in short calls, so that a check never waits long for the engine."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+
+    async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
+        calls = portions(texts, 2 * _CHARACTERS)
+        return [each for rows in calls for each in await self._scorer.score(texts[rows], leads[rows])]
+
+    async def close(self) -> None:
+        await self._scorer.close()
 
 
 class Assessor:

@@ -9,9 +9,11 @@ from fastapi import Request
 from mimawari.access import keys
 from mimawari.access.oidc import Provider
 from mimawari.access.sessions import Sessions
+from mimawari.events.outbound import Decision
 from mimawari.policy.site import Policy
 from mimawari.scoring.scorer import Scorer
 from mimawari.settings import Settings
+from mimawari.store import history
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream.batch import Batch
@@ -19,9 +21,9 @@ from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.steps import Steps
 from mimawari.stream.topics import Publisher, create_topics
-from mimawari.web.batcher import Assessor, Batcher
+from mimawari.web.batcher import Assessor, Batcher, Courteous
 
-_SWEPT_AT_ONCE = 50
+_EVENTS_AT_ONCE = 100
 
 
 class Station:
@@ -31,18 +33,20 @@ class Station:
         self.provider = Provider(settings) if settings.oidc_issuer else None
         self.publisher, self.patiently = Publisher(settings), Patience()
         self.relay = Relay(self.database, self.publisher, self.patiently)
+        self._scorer = scorer = Courteous(scorer)
         self.steps = Steps(self.database, scorer, self.relay.wake)
         self.assess = Assessor(scorer)
         self.key_of = Batcher(partial(keys.look_up, self.database))
         self.policy_of = Batcher(self._policies)
         self.rates = keys.Rates()
-        self.take_events = Batcher(self._take_events, weigh=lambda batch: len(batch.events), full=settings.batch_size)
-        self._scorer = scorer
+        self.take_events = Batcher(
+            self._take_events, weigh=lambda batch: len(batch.events), full=_EVENTS_AT_ONCE, lanes=2
+        )
 
     async def run_sweep(self) -> None:
         """Where there is Kafka, the workers do this."""
         if not self.settings.kafka:
-            await Steps(self.database, self._scorer, self.relay.wake, self.patiently).sweep(_SWEPT_AT_ONCE)
+            await Steps(self.database, self._scorer, self.relay.wake, self.patiently).sweep(_EVENTS_AT_ONCE)
 
     async def run_relay(self) -> None:
         """Without Kafka, decisions wait in the outbox until there is one."""
@@ -53,15 +57,18 @@ class Station:
     async def _policies(self, sites: Sequence[str]) -> list[Policy]:
         return list(map((await self.clerk.policies(set(sites))).of, sites))
 
-    async def _take_events(self, batches: Sequence[Batch]) -> list[None]:
-        """As a worker does, in one transaction for all."""
+    async def _take_events(self, batches: Sequence[Batch]) -> list[list[Decision]]:
+        """As a worker does, in one transaction for all. Gives the current decision of each comment that is not deleted."""
         for batch in batches:
             await self.steps.save_articles(batch)
         scores = iter(await self.steps.score([comment for batch in batches for comment in batch.comments]))
         await self.steps.decide(
             [e for batch in batches for e in batch.entries(list(islice(scores, len(batch.comments))))]
         )
-        return [None] * len(batches)
+        named = [dict.fromkeys(comment.key for comment in batch.comments) for batch in batches]
+        async with self.database.reading() as connection:
+            found = await history.current(connection, {key for its in named for key in its})
+        return [[found[key].decision for key in its if key in found and not found[key].case.deleted] for its in named]
 
 
 def station_of(request: Request) -> Station:

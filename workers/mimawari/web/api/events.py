@@ -7,9 +7,8 @@ from fastapi import APIRouter, Response
 from msgspec import Meta, Struct
 
 from mimawari.events.decode import Refusal, encode
-from mimawari.events.inbound import Comment, Event
+from mimawari.events.inbound import Event
 from mimawari.events.outbound import Decision
-from mimawari.store import history
 from mimawari.stream import metrics
 from mimawari.stream.batch import Batch, Record
 from mimawari.web.api.call import Caller, field_in
@@ -55,14 +54,9 @@ async def send_events(call: Caller) -> Response:
             await call.station.take_events(Batch(padded, ""))
         first = min(refused)
         raise _refusal(413 if refused[first].cause == "too_large" else 400, refused[first].detail, first, is_many)
-    await call.station.take_events(batch)
+    decisions = await call.station.take_events(batch)
     metrics.EVENTS.inc(len(records))
-    keys = dict.fromkeys(each.key for each in batch.events if isinstance(each, Comment))
-    async with call.database.reading() as connection:
-        found = await history.current(connection, keys)
-    return json(
-        Accepted(len(records), [found[key].decision for key in keys if key in found and not found[key].case.deleted])
-    )
+    return json(Accepted(len(records), decisions))
 
 
 def _documents(text: str) -> tuple[list[Any], bool]:
