@@ -4,12 +4,15 @@ import sys
 
 import uvloop
 
-from mimawari.events.scores import Assessment, Model, Scores, Threshold
+from mimawari.events.scores import OPINION_BYTES, Assessment, Model, Scores, Threshold
 from mimawari.logs import configure_logs
 from mimawari.settings import load_settings
-from mimawari.stream.service import serve_worker
+from mimawari.stream.service import serve_role
+from mimawari.stream.worker import Worker
 
-CONSTANT = Assessment(Scores(*[0.01] * 7), [], Model("constant", {"toxicity": Threshold(0.5, 0.9)}))
+CONSTANT = Assessment(
+    Scores(*[0.01] * 7), [], Model("constant", {"toxicity": Threshold(0.5, 0.9)}), bytes(OPINION_BYTES)
+)
 
 
 class ConstantScorer:
@@ -22,4 +25,5 @@ class ConstantScorer:
 
 if __name__ == "__main__":
     configure_logs("info")
-    uvloop.run(serve_worker(load_settings(), ConstantScorer(), int(sys.argv[2])))
+    settings = load_settings()
+    uvloop.run(serve_role(settings, Worker(settings, ConstantScorer()), int(sys.argv[2])))

@@ -28,7 +28,7 @@ async def main():
         topic_disable_leader=True,
         datadir=tempfile.mkdtemp(dir=settings.home.parent),
     )
-    decisions = app.topic(f"{settings.topic_prefix}decisions")
+    topics = {name: app.topic(settings.topic_prefix + name) for name in outbox.WHOLE}
 
     @app.agent(app.topic(f"{settings.topic_prefix}articles", f"{settings.topic_prefix}comments"))
     async def moderate(stream):
@@ -41,8 +41,8 @@ async def main():
             assessments = await scorer.score(*scoring_inputs(batch.comments, leads))
             await clerk.apply(batch.entries(assessments))
             if parcels := await outbox.claim(database):
-                messages = [message for parcel in parcels for message in parcel.messages]
-                await asyncio.gather(*[await decisions.send(key=key, value=value) for key, value in messages])
+                messages = [(topics[parcel.topic], *message) for parcel in parcels for message in parcel.messages]
+                await asyncio.gather(*[await to.send(key=key, value=value) for to, key, value in messages])
                 await outbox.mark_sent(database, parcels)
 
     app.finalize()

@@ -8,11 +8,14 @@ from fastapi.routing import iter_route_contexts
 
 from mimawari.access.accounts import Roster
 from mimawari.errors import Rebuff
+from mimawari.events.scores import OPINION_BYTES
+from mimawari.events.signals import Signal, Signals
 from mimawari.patrol import backtest, surge
 from mimawari.policy.site import Policy
 from mimawari.privacy import holds
 from mimawari.settings import Settings
 from mimawari.store import feedback, tables
+from mimawari.watch import threads
 from tests.console import Console, seen
 from tests.desk import staff
 from tests.newsroom import article, comment, mimawari
@@ -31,6 +34,9 @@ async def routes(console):
     base = (await console.clerk.policy("news")).name
     draft = await backtest.begin(console.database, "news", "lead", base, Policy(0))
     deed = await console.rule(staff("reviewer"), "hide", "c3", method="bulk")
+    await threads.observe(
+        console.database, [Signals("news", "a1", [Signal("c0", None, 1, 0, 0, bytes(OPINION_BYTES))])]
+    )
     await holds.place(console.database, "news", "c0", "secret case", "admin")
     await feedback.save(console.database, "news", None, "secret", {})
     await console.catch_up()
@@ -46,6 +52,9 @@ async def routes(console):
         ("POST", "/bulk"): ("reviewer", {"action": "hide", "seen": seen("c2")}),
         ("GET", "/bulk/done"): ("reviewer", {"done": 1, "left": 0}),
         ("POST", "/undo"): ("reviewer", {"deed": deed.id}),
+        ("GET", "/threads"): ("reviewer", {}),
+        ("GET", "/threads/one"): ("reviewer", {"article": "a1"}),
+        ("POST", "/threads/section"): ("lead", {"article": "a1", "state": "held"}),
         ("GET", "/dashboard"): ("lead", {}),
         ("GET", "/policy"): ("lead", {}),
         ("POST", "/policy/draft"): ("lead", {"base": base, "max_links": 1, "audit_rate": 1, "second_review_rate": 1}),

@@ -49,6 +49,7 @@ async def test_a_check_gives_the_events_decision_with_a_prompt_and_stores_nothin
 
 async def test_someone_in_distress_is_offered_help_and_not_asked_to_rephrase(api):
     assert "helpline" in (await api.post("/v1/check", json={"text": "I just want to end it all"})).json()["prompt"]
+    assert "相談窓口" in (await api.post("/v1/check", json={"text": f"もう死にたい。{ABUSE}"})).json()["prompt"]
 
 
 async def test_concurrent_checks_share_batches_and_each_gets_its_own_answer(api, scorer, monkeypatch):
@@ -171,8 +172,9 @@ async def test_a_bad_request_names_the_field_and_stores_nothing(console, api, pa
 
 
 async def test_padding_evades_nothing_over_http(api):
-    response = await api.post("/v1/events", json=comment(text="x" * 20_001))
-    assert (response.status_code, response.json()["error"]["field"]) == (413, "text")
+    response = await api.post("/v1/events", json=[comment(text="x" * 20_001), comment("c2", ABUSE)])
+    assert (response.status_code, response.json()["error"]["field"]) == (413, "[0].text")
+    assert (await api.get("/v1/comments/c2")).json()["decision"]["action"] == "hide"
     assert (await api.get("/v1/comments/c1")).json()["decision"]["action"] == "review"
 
 
@@ -263,6 +265,12 @@ async def test_a_statement_gives_the_measure_the_words_the_clause_the_means_and_
     await console.rule(staff("the reviewer"), "hide", "fine", reasons=["spam"])
     given = (await api.get("/v1/statements/fine")).json()
     assert (given["automated_detection"], given["automated_decision"], given["after_notice"]) == (False, False, True)
+    await console.send(about("appeal", "fine"))
+    await console.rule(staff("the second"), "hide", "fine")
+    await console.send(comment("fine", "fine now", revision=2))
+    edited = (await api.get("/v1/statements/fine")).json()
+    assert [each["reason"] for each in edited["grounds"]] == ["spam", "held"]
+    assert (edited["automated_decision"], edited["after_notice"]) == (False, True)
     assert (given["language"], "must not advertise" in given["text"], "the re" in given["text"]) == ("en", True, False)
 
 
@@ -281,6 +289,8 @@ async def test_the_transparency_report(desk):
     )
     old = tables.requests.update().filter_by(kind="rights").values(received_at=datetime.now(UTC) - timedelta(days=8))
     await desk.database.write(old)
+    await verdicts.undo(desk.database, one, "news", (await desk.rule(one, "hide", "reported", reasons=["hate"])).id)
+    await desk.send(about("report", "unknown"), about("delete", "unknown"))
     await desk.rule(one, "hide", "kept", "appealed", "claimed")
     await desk.rule(one, "hide", "reported", reasons=["spam"])
     await desk.rule(one, "allow", "reverted")
@@ -299,7 +309,7 @@ async def test_the_transparency_report(desk):
     }
     assert found.reversals == {("model", "review"): 1, ("patrol", "appeal"): 1}
     assert {kind: (each.outcomes, each.late) for kind, each in found.requests.items()} == {
-        "report": ({"hide": 1, "delete": 1, "open": 1}, 0),
+        "report": ({"hide": 1, "delete": 2, "open": 1}, 0),
         "rights": ({"hide": 1, "open": 1}, 2),
         "appeal": ({"allow": 1}, 0),
     }

@@ -205,6 +205,7 @@ async def test_markup_shows_as_text_on_every_page(page, desk, sign_in):
     for path, query in [
         *((path, {}) for path in ("/", "/dashboard", "/policy", "/surge", "/audit", "/privacy", "/staff", "/account")),
         ("/report/document", {"from": "2026-01-01", "to": "2126-01-01"}),
+        ("/threads/one", {"article": x}),
         ("/policy/draft", {"id": draft}),
         ("/search", {"q": "abuse", "author": x}),
         ("/comment", {"id": x, "deed": x}),

@@ -119,7 +119,14 @@ def test_corals_feedback_is_stored_and_erased_with_its_comment(server):
     suggest(1)
     assert suggest(0) == {"clientToken": "comment:k1", "detectedLanguages": ["en"], "requestedLanguages": ["en"]}
     query = "SELECT text, scores FROM feedback WHERE comment_id = 'k1'"
-    assert stored(server, query) == [("a suggestion", '{"TOXICITY":{"summaryScore":{"value":0.0}}}')]
+    assert stored(server, query) == [
+        ("a suggestion", '{"TOXICITY":{"summaryScore":{"value":0.0,"type":"PROBABILITY"}}}')
+    ]
+    older = {
+        "comment": {"text": "other"},
+        "attributeScores": {"APPROVED": {"summaryScore": {}, "spanScores": [{"score": {}}]}},
+    }
+    assert perspective(server).suggestscore(body=older).execute() == {"detectedLanguages": ["en"]}
     httpx2.delete(f"{server.url}/v1/comments/k1", params={"key": server.key}, trust_env=False)
     suggest(1)
     assert stored(server, query) == []
@@ -161,4 +168,4 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
     command += ["--header", f"Authorization: Bearer {server.key}", "--seed", "1", "--max-examples", "30", "--no-color"]
     done = subprocess.run([*command, "--phases", "coverage,fuzzing"], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stdout[-6000:]
-    assert "Tested: 11" in done.stdout
+    assert "Tested: 12" in done.stdout

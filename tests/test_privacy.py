@@ -77,6 +77,9 @@ async def test_erasure_stays_within_its_site(desk, url):
     for site in ("news", "other"):
         event = comment(text=f"fine of-{site}", site=site, author_id=7, created_at=THEN)
         await desk.send(event, as_bytes(event)[:-5])
+    assert (
+        "no site named nwes" in mimawari("erase", "--site", "nwes", "--author", "7", MIMAWARI_DATABASE_URL=url).stderr
+    )
     assert "erased: 1" in mimawari("erase", "--site", "news", "--author", "7", MIMAWARI_DATABASE_URL=url).stderr
     await desk.send(comment("c2", "fine of-other", site="other", author_id=7, created_at=THEN))
     assert (await traces(desk, "of-news"), await traces(desk, "of-other")) == (set(), {"comments", "dead_letters"})
@@ -133,6 +136,16 @@ async def test_a_hold_keeps_every_text_until_it_is_released(desk, later, how):
     assert acts == ["hold_placed", "hold_read", "hold_released"]
     with pytest.raises(Rebuff, match="erased already"):
         await holds.place(desk.database, "news", "c1", "too late", "admin")
+
+
+async def test_a_delete_reaches_broken_bytes_and_a_hold_keeps_what_was_cut_off(desk):
+    await desk.send(
+        comment("a/b", "fine " + "x" * 20_000 + "secret"), as_bytes(comment("a/b", "secret"))[:-2].replace(b"/", b"\\/")
+    )
+    await holds.place(desk.database, "news", "a/b", "case 12", "admin")
+    await desk.send(about("delete", "a/b"))
+    assert await traces(desk) == {"held_texts"}
+    assert sum("secret" in text for _, text in (await holds.read(desk.database, "news", "a/b", "admin"))[1]) == 2
 
 
 async def test_a_purged_comment_can_still_be_reported_reviewed_and_explained(console, api, later):

@@ -78,7 +78,7 @@ async def test_hardly_any_text_is_ordinary_input(scorer, bundle):
 
 
 def test_a_score_does_not_depend_on_its_batch(engine):
-    together, _ = engine(SAMPLE_TEXTS, [RAIN] * len(SAMPLE_TEXTS))
+    together, *_ = engine(SAMPLE_TEXTS, [RAIN] * len(SAMPLE_TEXTS))
     alone = np.concatenate([engine([text], [RAIN])[0] for text in SAMPLE_TEXTS[:60]])
     assert np.abs(together[:60] - alone).max() < 0.02
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mimawari.cli import accounts, dead_letters, evaluate, keys, model, moderate, policy, privacy, roles
+from mimawari.cli import accounts, dead_letters, evaluate, flame, keys, model, moderate, policy, privacy, roles
 from mimawari.errors import MimawariError
 
 app = typer.Typer(
@@ -15,8 +15,10 @@ app = typer.Typer(
 )
 app.command()(moderate.moderate)
 app.command()(moderate.demo)
+app.command()(flame.flame)
 app.command()(evaluate.evaluate)
 app.command()(roles.worker)
+app.command()(roles.watch)
 app.command()(roles.serve)
 app.command()(roles.triton)
 app.add_typer(accounts.app, name="accounts")
@@ -25,6 +27,8 @@ app.command()(privacy.retention)
 app.add_typer(keys.app, name="keys")
 app.add_typer(policy.app, name="policy")
 app.add_typer(dead_letters.app, name="dead-letters")
+model.app.command()(flame.pseudo)
+model.app.command()(flame.conflict)
 app.add_typer(model.app, name="model")
 
 

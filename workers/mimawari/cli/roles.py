@@ -3,25 +3,45 @@
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mimawari.errors import MimawariError
 
+if TYPE_CHECKING:
+    from mimawari.settings import Settings
+    from mimawari.stream.service import Role
 
-def worker(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="For /healthz, /readyz and /metrics.")] = 9410,
-) -> None:
+
+ProbePort = Annotated[int, typer.Option(min=0, max=65535, help="For /healthz, /readyz and /metrics.")]
+
+
+def worker(port: ProbePort = 9410) -> None:
     """Moderate the comments on Kafka. Run as many as you need; SIGTERM drains one."""
+    from mimawari.stream.service import configured_scorer
+    from mimawari.stream.worker import Worker
+
+    _on_kafka(lambda settings: Worker(settings, configured_scorer(settings)), port)
+
+
+def watch(port: ProbePort = 9411) -> None:
+    """Watch the threads on Kafka for flame wars. Run as many as you need."""
+    from mimawari.watch.stream import Watch
+
+    _on_kafka(Watch, port)
+
+
+def _on_kafka(make: Callable[["Settings"], "Role"], port: int) -> None:
     import uvloop
 
     from mimawari.logs import configure_logs
     from mimawari.settings import load_settings
-    from mimawari.stream.service import configured_scorer, serve_worker
+    from mimawari.stream.service import serve_role
     from mimawari.stream.topics import brokers
 
     settings = load_settings()
@@ -29,7 +49,7 @@ def worker(
     configure_logs(settings.log_level)
 
     async def work() -> None:
-        await serve_worker(settings, configured_scorer(settings), port)
+        await serve_role(settings, make(settings), port)
 
     uvloop.run(work())
 

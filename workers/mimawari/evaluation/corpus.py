@@ -15,7 +15,7 @@ from mimawari.places import resource
 
 WRITTEN_THREADS = "written_threads"
 THREADS = ("news_threads", WRITTEN_THREADS)
-_OWN = (WRITTEN_THREADS, "written_ja", "written_en", "forum_grades")
+_OWN = (WRITTEN_THREADS, "written_ja", "written_en", "forum_grades", "written_flames")
 _SENTENCE = re.compile(r"[^。\n]{8,}")
 
 

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 import msgspec
+from msgspec.structs import replace
 
-from mimawari.events.inbound import MAX_EVENT_BYTES, MAX_TEXT, Comment, Event
+from mimawari.events.inbound import MAX_EVENT_BYTES, MAX_ID, MAX_TEXT, Comment, Event
 from mimawari.events.outbound import Cause
 from mimawari.events.text import storable
 
@@ -18,6 +19,7 @@ FIELDS = {kind.__struct_config__.tag: frozenset(kind.__struct_fields__) for kind
 _IDS = ("site", "event_id", "article_id", "comment_id", "parent_id", "author_id", "reporter_id")
 TEXTS = ("text", "title", "body", "reason", "note")
 _EPOCH = re.compile(r"\d{9,19}(\.\d+)?")
+_YEAR_FIRST = re.compile(r"^(\d{4})[/.年-](\d\d?)[/.月-](\d\d?)日?[ T]+(\d\d?):")
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -44,7 +46,8 @@ def decode(raw: bytes) -> Event | Refusal:
     except UnicodeDecodeError:
         fields, readable = parse(raw.decode("utf-8-sig", "replace")), False
     if isinstance(fields, Refusal):
-        return fields
+        site, comment_id = named(raw, "site"), named(raw, "comment_id")
+        return replace(fields, about=(site, comment_id)) if site and comment_id else fields
     return _interpret(fields, len(raw)) if readable else _refuse(fields, "malformed", "the bytes are not UTF-8")
 
 
@@ -57,6 +60,16 @@ def parse(text: str) -> dict[str, Any] | Refusal:
     except (ValueError, RecursionError):
         return Refusal("malformed", "the JSON is nested too deeply, or holds an endless number")
     return fields if isinstance(fields, dict) else Refusal("malformed", "not a JSON object")
+
+
+def named(raw: bytes, field: str) -> str | None:
+    """An id in bytes that may be too broken to parse, so that erasure can still find them."""
+    found = re.search(rb'"%s"\s{0,9}:\s{0,9}("(?:[^"\\]|\\.){1,1200}"|\d{1,200}(?=\D))' % field.encode(), raw)
+    try:
+        value = str(json.loads(found[1])) if found else None
+    except ValueError:
+        return None
+    return value if value and len(value) <= MAX_ID and storable(value) == value else None
 
 
 def encode(fields: Any) -> bytes:
@@ -85,7 +98,7 @@ def parse_time(value: object) -> datetime | None:
     """ISO 8601, or time since the epoch in seconds or any thousandth of them. None if it is neither."""
     try:
         if isinstance(value, str) and not _EPOCH.fullmatch(value.strip()):
-            moment = datetime.fromisoformat(value.strip().upper())
+            moment = datetime.fromisoformat(_YEAR_FIRST.sub(_iso, value.strip().upper()))
             return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             return None
@@ -95,6 +108,11 @@ def parse_time(value: object) -> datetime | None:
         return datetime.fromtimestamp(min(seconds, 2e11), UTC)
     except (ValueError, OverflowError, OSError):
         return None
+
+
+def _iso(found: re.Match[str]) -> str:
+    """Spreadsheets write 2027/1/2 9:00."""
+    return "{}-{:0>2}-{:0>2}T{:0>2}:".format(*found.groups())
 
 
 def _respell(fields: Mapping[str, Any]) -> dict[str, Any]:

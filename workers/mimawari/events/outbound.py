@@ -13,12 +13,20 @@ Action = Literal["allow", "review", "hide"]
 STRICTNESS: dict[Action, int] = {"allow": 0, "review": 1, "hide": 2}
 Source = Literal["model", "rule", "patrol"]
 RuleName = Literal[
-    "block_phrase", "watch_term", "contact_details", "self_harm", "link_flood", "exempt", "held", "unscored"
+    "block_phrase",
+    "watch_term",
+    "contact_details",
+    "self_harm",
+    "link_flood",
+    "exempt",
+    "held",
+    "unscored",
+    "section_held",
 ]
 PatrolReason = Literal["spam", "rights", "other"]
 Reason = ScoreName | RuleName | PatrolReason
 ABUSE: frozenset[Reason] = frozenset(["toxicity", "insult", "violence", "sexual", "hate"])
-PROCEDURAL: frozenset[Reason] = frozenset(["exempt", "held", "unscored"])
+PROCEDURAL: frozenset[Reason] = frozenset(["exempt", "held", "unscored", "section_held"])
 """These say how a decision came about, and nothing about the comment."""
 Cause = Literal["malformed", "too_large", "unscorable"]
 

@@ -6,6 +6,7 @@ import msgspec
 
 from mimawari.events.inbound import Appeal, Article, Comment, Delete, Report
 from mimawari.events.outbound import DeadLetter, Decision
+from mimawari.events.signals import FlameAlert, SectionChange, Signals
 
 _BY_COMMENT = "Keyed by site and comment."
 # Each topic's messages, what Mimawari does with it, and its description.
@@ -13,6 +14,8 @@ _TOPICS: dict[str, tuple[Any, str, str]] = {
     "comments": (Comment | Delete | Report | Appeal, "receive", _BY_COMMENT),
     "articles": (Article, "receive", "Keyed by site and article."),
     "decisions": (Decision, "send", f'{_BY_COMMENT} The key is a JSON pair: ["news","c1"].'),
+    "signals": (Signals, "send", "From the workers to flame watch. Keyed by site and article."),
+    "alerts": (FlameAlert | SectionChange, "send", "Keyed by site and article."),
     "dead-letters": (DeadLetter, "send", "Keyed by the letter's id."),
 }
 

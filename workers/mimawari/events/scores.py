@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 ScoreName = Literal["toxicity", "insult", "violence", "sexual", "hate", "profanity", "off_topic"]
 SCORE_NAMES: tuple[ScoreName, ...] = get_args(ScoreName)
 TOXICITY_HEADS = SCORE_NAMES[:-1]
+OPINION_SIZE = 11
+OPINION_BYTES = 2 * OPINION_SIZE
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 
@@ -55,3 +57,5 @@ class Assessment(Struct, frozen=True, gc=False):
     scores: Scores
     spans: list[Mark]
     model: Model
+    opinion: bytes = b""
+    """For flame watch: `OPINION_SIZE` little-endian half floats."""

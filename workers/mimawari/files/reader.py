@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from functools import partial
 from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
@@ -26,7 +27,9 @@ class Row(NamedTuple):
 class EventFile:
     """JSON Lines or CSV, read once and in constant memory. The name `-` is standard input."""
 
-    def __init__(self, path: Path, encoding: str = "utf-8", site: str = DEFAULT_SITE) -> None:
+    def __init__(self, path: Path, encoding: str = "utf-8", site: str = DEFAULT_SITE, column: str = "text") -> None:
+        """A spreadsheet's header is the line that names `column`."""
+        self._column = column
         self.name, self._encoding, self._site = str(path), encoding, site
         self._is_json = {".jsonl": True, ".ndjson": True, ".json": True, ".csv": False, ".tsv": False}.get(
             path.suffix.lower()
@@ -82,7 +85,7 @@ class EventFile:
             if first is None:
                 return
             is_json = first[1].lstrip().startswith(("{", "[{")) or self._is_json
-            read = _json_records if is_json else spreadsheet_records
+            read = _json_records if is_json else partial(spreadsheet_records, column=self._column)
             yield from read(chain([first], lines), advice)
         except UnicodeError as error:
             raise MimawariError(f"{self.name}: {advice}.") from error

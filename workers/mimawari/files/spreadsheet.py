@@ -35,9 +35,10 @@ class _Header(NamedTuple):
     lines: int
 
 
-def spreadsheet_records(lines: Iterator[Line], encoding_advice: str) -> Iterator[Record]:
+def spreadsheet_records(lines: Iterator[Line], encoding_advice: str, column: str) -> Iterator[Record]:
+    """The header is the line that names `column`."""
     top = list(islice(lines, _HEADER_WITHIN))
-    start, header = _find_header(top, encoding_advice)
+    start, header = _find_header(top, encoding_advice, column)
     names = header.names
     for line, cells in _rows(chain(top[start + header.lines :], lines), header):
         if isinstance(cells, str):
@@ -48,33 +49,35 @@ def spreadsheet_records(lines: Iterator[Line], encoding_advice: str) -> Iterator
             continue
         elif any(cell.strip() for cell in cells[len(names) :]):
             yield line, f"{len(cells)} cells under {len(names)} columns; quote text that holds {header.separator!r}"
-        elif len(cells) <= names.index("text") and "type" not in names[: len(cells)]:
-            yield line, "the row ends before its `text`"
+        elif len(cells) <= names.index(column) and "type" not in names[: len(cells)]:
+            yield line, f"the row ends before its `{column}`"
         else:
             yield line, _fields(names, cells)
 
 
-def _find_header(top: list[Line], encoding_advice: str) -> tuple[int, _Header]:
-    """The first of the lines that name `text` and the most other fields. Whatever stands above it is a title."""
+def _find_header(top: list[Line], encoding_advice: str, column: str) -> tuple[int, _Header]:
+    """The first of the lines that name `column` and the most other fields. Whatever stands above it is a title."""
     texts = [line[:100_000] for _, line in top]
-    found = [(at, each) for at in range(len(top)) for mark in _SEPARATORS if (each := _as_header(texts[at:], mark))]
+    found = [
+        (at, each) for at in range(len(top)) for mark in _SEPARATORS if (each := _as_header(texts[at:], mark, column))
+    ]
     if not found:
         if any(map(_UNDECODED.search, texts)):
             raise MimawariError(f"{encoding_advice}.")
-        raise MimawariError(f"no column is named `text` in the first {_HEADER_WITHIN} lines. Name the comments so.")
+        raise MimawariError(f"no column is named `{column}` in the first {_HEADER_WITHIN} lines. Name one so.")
     # A title stands close above its header. Further down, a line like a header is a comment or a repeat.
     close = [(at, each) for at, each in found if at <= found[0][0] + 3]
     start, header = max(close, key=lambda each: (each[1].known, -each[0], len(each[1].names)))
-    if header.names.count("text") > 1:
-        raise MimawariError("two columns are named `text`. Rename the one that is not the comment.")
+    if header.names.count(column) > 1:
+        raise MimawariError(f"two columns are named `{column}`. Rename the one that is not meant.")
     # One column has no separator to tell by, so a comma in a comment is part of the comment.
     return start, header if len(header.names) > 1 else header._replace(separator=_NO_SEPARATOR)
 
 
-def _as_header(lines: list[str], separator: str) -> _Header | None:
+def _as_header(lines: list[str], separator: str, column: str) -> _Header | None:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     names = [_name(cell) for cell in next(reader, [])]
-    if "text" not in names:
+    if column not in names:
         return None
     known = len(FIELDS["comment"].intersection(names))
     return _Header(known, names, separator, f"{separator} " in lines[0], reader.line_num)
@@ -119,7 +122,7 @@ def _fields(names: list[str], cells: list[str]) -> dict[str, Any]:
     # An export's own `type` column, with values such as "reply", is not ours.
     kind = (fields.get("type") or "").casefold()
     fields["type"] = kind if kind in FIELDS else None
-    # Spreadsheets respell times in ways that can be ambiguous, and no decision depends on one.
+    # Spreadsheets respell times in ways that can be ambiguous. No decision depends on one, and `flame` asks for it.
     if parse_time(fields.get("created_at")) is None:
         fields["created_at"] = None
     return fields

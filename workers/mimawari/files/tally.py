@@ -22,7 +22,7 @@ class Tally:
         self._say(f"{self._file.name}, line {line}: {detail}")
 
     def count(self, decisions: list[Decision]) -> None:
-        self._actions.update(decision.would_be or decision.action for decision in decisions)
+        self._actions.update(decision.meant for decision in decisions)
 
     def show_progress(self) -> None:
         if time.monotonic() - self._shown > (0.2 if self._in_place else 10):

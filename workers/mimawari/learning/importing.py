@@ -53,7 +53,7 @@ class _FromIds(nn.Module):
 
 
 def import_classifier(name: str, mapping: Sequence[str], out: Path) -> Bundle:
-    """Relevance stays the default bundle's. Nothing is hidden until a policy says from which score."""
+    """Relevance and conflict stay the default bundle's. Nothing is hidden until a policy says from which score."""
     if out.exists() and any(out.iterdir()):
         raise MimawariError(f"{out} is not empty. Name a new folder.")
     config = _load(AutoConfig, name)
@@ -75,7 +75,9 @@ def import_classifier(name: str, mapping: Sequence[str], out: Path) -> Bundle:
         classifier = Classifier(name=name, digest=digest, labels=labels, exclusive=exclusive, window=window)
         thresholds = dict.fromkeys(labels, Threshold(review=0.5))
         thresholds["off_topic"] = usual.manifest.thresholds["off_topic"]
-        weights = {f"relevance.{key}": value for key, value in usual.weights("relevance.").items()}
+        weights = {
+            key: value for key, value in usual.weights("").items() if key.startswith(("relevance.", "conflict."))
+        }
         bundle = Bundle.write(out, replace(usual.manifest, classifier=classifier, thresholds=thresholds), weights)
         for file_name in (TOKENIZER, TOPICS):
             shutil.copyfile(usual.folder / file_name, out / file_name)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
 from mimawari.events.scores import Threshold
+from mimawari.learning import conflict
 from mimawari.learning.calibrate import Calibration
 from mimawari.learning.descent import descend, trained
 from mimawari.learning.draft import Draft
@@ -22,6 +23,7 @@ from mimawari.learning.topicality import calibrate_relevance
 from mimawari.progress import step
 from mimawari.scoring.build import build
 from mimawari.scoring.bundle import Array, Bundle, Manifest
+from mimawari.scoring.relevance import WEIGHT, Relevance
 
 
 def train_bundle(data: Path, out: Path, manifest: Manifest, recipe: Recipe) -> Bundle:
@@ -53,10 +55,14 @@ def finish(manifest: Manifest, weights: dict[str, Array], data: Path, out: Path)
     """Calibrate trained weights, choose thresholds, and write the bundle."""
     with TemporaryDirectory() as scratch:
         built = build(Bundle.write(Path(scratch), manifest, weights), Path(scratch))
-        draft = Draft(built.folder, manifest, built.version, dict(weights))
+        draft = Draft(
+            built.folder, manifest, built.version, weights | conflict.blank(Relevance(built).table.shape[1] + WEIGHT)
+        )
         with step("Calibrating and choosing thresholds"):
             train, dev = Corpus(data, "train"), Corpus(data, "dev")
             # An off-topic comment harms no one, so it is never hidden.
             off_topic = Threshold(review=calibrate_relevance(draft, train.threads(), dev.threads()))
             thresholds = Calibration(draft, dev).run() | {"off_topic": off_topic}
+        with step("Fitting the conflict model"):
+            draft.arrays.update(conflict.refit(draft, train))
     return Bundle.write(out, replace(manifest, thresholds=thresholds), draft.arrays)

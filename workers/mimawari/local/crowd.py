@@ -48,9 +48,32 @@ def events() -> Iterator[Event]:
             )
             yield comment
             yield from _requests(comment, row, thread["lang"], draw)
+    yield from _flames(now)
     for number in range(14):
         text, story, author_id = _SPAM.format(number % 2), f"story-{number}", f"earner-{number % 3}"
         yield Comment(site=SITE, comment_id=f"advert-{number}", text=text, article_id=story, author_id=author_id)
+
+
+def thread_events(thread: dict[str, Any], site: str, article_id: str, start: datetime) -> Iterator[Article | Comment]:
+    """A thread of the corpora. One that gives no times has a comment a minute."""
+    yield Article(site=site, article_id=article_id, title=thread["title"], body=thread["body"])
+    for row in thread["comments"]:
+        yield Comment(
+            site=site,
+            comment_id=f"{article_id}-{row['n']}",
+            text=row["text"],
+            article_id=article_id,
+            parent_id=row["parent"] and f"{article_id}-{row['parent']}",
+            author_id=row.get("author") and f"{article_id}-{row['author']}",
+            created_at=start + timedelta(minutes=row.get("minute", row["n"]), milliseconds=row["n"]),
+        )
+
+
+def _flames(now: datetime) -> Iterator[Event]:
+    """Threads that have lasted until now, some of them in flames."""
+    for number, thread in enumerate(Corpus(Path(), "dev").rows("written_flames")[::3]):
+        start = now - timedelta(minutes=thread["comments"][-1]["minute"] + 1)
+        yield from thread_events(thread, SITE, f"thread-{number}", start)
 
 
 def _requests(comment: Comment, row: dict[str, Any], language: str, draw: random.Random) -> Iterator[Event]:

@@ -1,4 +1,4 @@
-"""A worker or a server, in a process of its own."""
+"""A worker, a watch or a server, in a process of its own."""
 
 import sys
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from mimawari.local.service import LOOPBACK, Service, answers, free_port
 from mimawari.settings import Settings
 
-WORKER, SERVER = ("-m", "mimawari", "worker"), ("-m", "mimawari", "serve")
+WORKER, WATCH, SERVER = (("-m", "mimawari", name) for name in ("worker", "watch", "serve"))
 
 
 class LocalRole(Service):

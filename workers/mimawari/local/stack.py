@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from mimawari.errors import MimawariError
 from mimawari.local.kafka import Kafka
-from mimawari.local.roles import SERVER, WORKER, LocalRole
+from mimawari.local.roles import SERVER, WATCH, WORKER, LocalRole
 from mimawari.local.service import Service
 from mimawari.local.triton import RUNS_HERE, Triton
 from mimawari.progress import step
@@ -55,8 +55,11 @@ def local_stack(settings: Settings, console: bool) -> Iterator[tuple[Settings, l
         addresses = {"kafka": kafka.address, "triton": triton and triton.address}
         local = {"partitions": 4, "drain_timeout": 5, "public_url": None, "oidc_issuer": None}
         settings = settings.model_copy(update=addresses | local)
-        roles = [stack.enter_context(LocalRole(folder, settings, each)) for each in (WORKER, SERVER)[: 1 + console]]
-        with step("Starting a worker and the console" if console else "Starting a worker"):
+        roles = [
+            stack.enter_context(LocalRole(folder, settings, each))
+            for each in (WORKER, WATCH, SERVER)[: 3 if console else 1]
+        ]
+        with step("Starting a worker, flame watch and the console" if console else "Starting a worker"):
             for role in roles:
                 role.wait()
         yield settings.model_copy(update={"public_url": roles[-1].url if console else None}), [*services, *roles]

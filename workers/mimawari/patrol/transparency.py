@@ -88,17 +88,18 @@ async def report(database: Database, site: str, first: date, last: date, zone: Z
         return (earlier.c.site == table.c.site) & (earlier.c.comment_id == table.c.comment_id)
 
     posts = select(func.count()).where(within(decisions, "decided_at"), decisions.c.seq == 1)
-    hid_before = select(earlier).where(before(decisions), earlier.c.seq < decisions.c.seq, earlier.c.action == "hide")
+
+    def stands(table: Any) -> Any:
+        undone = select(verdicts).where(*(verdicts.c[name] == table.c[name] for name in ("site", "comment_id", "seq")))
+        undone = undone.where(verdicts.c.undone, verdicts.c.action == "hide", verdicts.c.method != "blind")
+        return (table.c.source != "patrol") | ~undone.correlate(table).exists()
+
     # The literal lets a prepared statement use the index of hides.
-    hides = (
-        select(history.first_reason(database.engine.name).label("reason"), decisions.c.source)
-        .where(
-            within(decisions, "decided_at"),
-            decisions.c.action == literal_column("'hide'"),
-            (decisions.c.seq == 1) | ~hid_before.exists(),
-        )
-        .subquery()
-    )
+    is_hide, was_hide = (table.c.action == literal_column("'hide'") for table in (decisions, earlier))
+    hid_before = select(earlier).where(before(decisions), earlier.c.seq < decisions.c.seq, was_hide, stands(earlier))
+    is_first = (decisions.c.seq == 1) | ~hid_before.exists()
+    removed = select(history.first_reason(database.engine.name).label("reason"), decisions.c.source)
+    hides = removed.where(within(decisions, "decided_at"), is_hide, is_first, stands(decisions)).subquery()
     lifted = select(earlier.c.source).where(
         before(verdicts), earlier.c.seq == verdicts.c.seq - 1, earlier.c.action == "hide"
     )

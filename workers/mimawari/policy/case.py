@@ -3,7 +3,7 @@
 This is the order of precedence: delete outranks patrol, and patrol outranks automation.
 """
 
-from datetime import UTC, datetime
+from datetime import datetime
 from hashlib import blake2b
 from typing import Any, Literal
 
@@ -19,7 +19,6 @@ from mimawari.policy.site import Policy
 Flag = Literal["hidden", "review", "audit", "second"]
 Queue = Literal["review", "hidden", "reported", "appeal", "escalated", "audit", "second"]
 _ACTION_OF: dict[str | None, Action] = {"hidden": "hide", "review": "review"}
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Scored(Struct, frozen=True, gc=False):
@@ -171,7 +170,11 @@ class Case(Struct, gc=False):
     ) -> Decision:
         if self.author_id and not comment.author_id:
             comment = replace(comment, author_id=self.author_id)
-        decision = decide(comment, assessment, policy, now, self.seq + 1, floor)
+        # A held section is a matter for new text, and for a comment that it holds already.
+        is_new = comment.text != self.text or self.action == "hide"
+        section = (comment.article_id or self.article_id) if is_new else None
+        judged = comment if section == comment.article_id else replace(comment, article_id=section)
+        decision = decide(judged, assessment, policy, now, self.seq + 1, floor)
         is_cleared = (self.source, self.action, self.text) == ("patrol", "allow", comment.text)
         if is_cleared and assessment:  # Saving the same text again does not overturn a verdict.
             cleared: dict[str, Any] = {"reasons": [], "evidence": [], "watch_only": False, "would_be": None}
@@ -183,7 +186,7 @@ class Case(Struct, gc=False):
         self.revision, self.text, self.author_id = comment.revision, comment.text, comment.author_id
         self.article_id = comment.article_id or self.article_id
         self.parent_id = comment.parent_id or self.parent_id
-        self.created_at = self.created_at or max(_EPOCH, min(comment.created_at or now, now))
+        self.created_at = self.created_at or comment.posted_at(now)
         self.unscored_floor = None if assessment else floor
         lacks_article = bool(assessment and self.article_id and assessment.scores.off_topic is None)
         self.awaits_article = lacks_article and decision.source != "patrol"

@@ -41,6 +41,9 @@ def decide(
             evidence += _evidence(line, rule, spans)
         if not assessment:
             reasons.append("unscored")
+        if comment.article_id in policy.held_articles:
+            by_rule = "hide"
+            reasons.append("section_held")
         action, source = (by_rule, "rule") if STRICTNESS[by_rule] > STRICTNESS[by_model] else (by_model, "model")
     would_be = action if policy.watch_only else None
     if policy.watch_only:

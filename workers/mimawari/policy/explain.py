@@ -24,6 +24,10 @@ _GROUNDS: dict[Reason, tuple[str, str]] = {
 _UNQUOTED: dict[Reason, tuple[str, str]] = {
     "off_topic": ("記事と関係のない内容と判断されたため", "The comment appears unrelated to the article."),
     "held": ("以前の判定が引き継がれているため", "An earlier decision on this comment still stands."),
+    "section_held": (
+        "この記事のコメントは確認のあとに掲載されるため",
+        "Comments on this article appear only after review.",
+    ),
     "unscored": ("自動で判定できなかったため", "The comment could not be checked automatically."),
     "link_flood": ("リンクの数が上限を超えているため", "The comment has more links than this site allows."),
     "spam": ("宣伝や繰り返しの投稿と判断されたため", "The comment was found to be advertising or repeated posting."),

@@ -53,8 +53,10 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     second_review_rate: Probability = 0.02
     clauses: dict[Reason, dict[Language, str]] = {}
     how_to_appeal: dict[Language, str] = {}
+    close_flames: bool = False
     watch_terms: dict[WatchAction, tuple[str, ...]] = {}
-    """Those in force. They come and go without a new version, so no file and no name holds them."""
+    held_articles: frozenset[str] = frozenset()
+    """These two come and go without a new version, so no file and no name holds them."""
 
     def __post_init__(self) -> None:
         if not all(fold(phrase).strip() for phrase in self.block_phrases + self.allow_phrases):
@@ -63,7 +65,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     @cached_property
     def name(self) -> str:
         """The version and a digest, so that an edit shows in decisions even if the version was not raised."""
-        lasting = replace(self, watch_terms={})
+        lasting = replace(self, watch_terms={}, held_articles=DEFAULT_POLICY.held_articles)
         if lasting == DEFAULT_POLICY:
             return "default"
         return f"{self.version}-{hashlib.sha256(msgspec.json.encode(lasting, order='sorted')).hexdigest()[:8]}"
@@ -115,8 +117,8 @@ def parse_policies(toml: str, origin: str) -> Policies:
         # Site by site first, since an error's path would not say which one.
         for site, table in sites.items() if isinstance(sites := document.get("sites"), dict) else ():
             where = f"{origin}, [sites.{site}]"
-            if msgspec.convert(table, Policy).watch_terms:
-                raise MimawariError(f"{where}: watch terms expire, so they are set in the console and not here.")
+            if (policy := msgspec.convert(table, Policy)).watch_terms or policy.held_articles:
+                raise MimawariError(f"{where}: watch terms and held articles are set in the console, and not here.")
         where = origin
         return msgspec.convert(document, Policies)
     except msgspec.ValidationError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -16,30 +17,31 @@ HOW_TO_APPEAL = (
     "この判断に異議がある場合は、サイトの問い合わせ窓口から申し立てることができます。",
     "If you disagree, you can appeal through this site's contact page.",
 )
+_REVIEW_ONLY = ("self_harm", "contact_details", "link_flood", "unscored")
 _WORDS = {
     "measure": (
-        "あなたのコメントを非表示にしました。判断が見直されない限り、すべての地域の読者に表示されません。",
+        "あなたのコメントを非表示にしました。判断が見直されない限り、どの地域の読者にも表示されません。",
         "Your comment is hidden. No reader, in any country, will see it unless this decision is reversed.",
     ),
     "notice": (
         "この判断は、第三者からの通報を受けて行いました。",
         "This decision followed a notice from someone else.",
     ),
-    "own": ("この判断は、サイトの自主的な確認によるものです。", "This decision came of the site's own checks."),
+    "own": ("この判断は、サイトの自主的な確認によるものです。", "This decision resulted from the site's own checks."),
     "automated": (
-        "検出と判断は、自動の仕組みが行いました。",
+        "検出と判断は、システムが自動で行いました。",
         "Automated means detected the comment and made the decision.",
     ),
     "confirmed": (
-        "自動の仕組みが検出し、担当者が判断しました。",
+        "システムが自動で検出し、担当者が判断しました。",
         "Automated means detected the comment, and a person decided.",
     ),
     "by_hand": (
-        "自動の仕組みによる検出ではなく、担当者が判断しました。",
+        "システムによる自動検出ではなく、担当者が判断しました。",
         "A person decided, and automated means did not detect it.",
     ),
     "reviewed": (
-        "申立ては、この判断をしていない担当者が確認します。",
+        "申立ては、今回の判断に関与していない担当者が確認します。",
         "A person who did not make this decision will review an appeal.",
     ),
     "elsewhere": (
@@ -57,7 +59,7 @@ _WORDS = {
 
 class Ground(Struct, frozen=True):
     reason: Reason
-    explanation: Annotated[str | None, Meta(description="Null once the comment's text is purged.")]
+    explanation: Annotated[str | None, Meta(description="Null if the text that it is about was purged or replaced.")]
     quotes: list[str]
     clause: Annotated[str | None, Meta(description="The site's rule, as it was worded when it was applied.")]
 
@@ -91,31 +93,42 @@ def grounds(decision: Decision, text: str | None, policy: Policy, language: Lang
     ]
 
 
+def hidden_since(history: Sequence[Decision]) -> list[Decision]:
+    """The unbroken run of hides that a history ends in."""
+    return list(takewhile(lambda each: each.action == "hide", reversed(history)))[::-1]
+
+
+def basis(history: Sequence[Decision]) -> Decision:
+    """The hide that gives the grounds. One that only keeps an edit hidden rests on the one before."""
+    return next((each for each in reversed(hidden_since(history)) if "held" not in each.reasons), history[-1])
+
+
 def statement(
-    history: Sequence[Decision],
-    text: str | None,
-    policy: Policy,
-    appeal_by: Policy,
-    was_reported: bool,
-    language: Language,
+    history: Sequence[Decision], text: str | None, then: Policy, now: Policy, was_reported: bool, language: Language
 ) -> Statement:
-    """For a history that ends in a hide under `policy`. How to appeal is as `appeal_by`, today's policy, says."""
+    """For a history that ends in a hide. `then` is the policy of its basis, and `now` says how to appeal today."""
     words, space = {name: each[language == "en"] for name, each in _WORDS.items()}, " " * (language == "en")
-    decision, found = history[-1], last_automatic(history)
-    automated, detected = decision.source != "patrol", bool(set(found.reasons) - PROCEDURAL)
-    why, after_notice = grounds(decision, text, policy, language), was_reported and not automated
+    current, decision = history[-1], basis(history)
+    automated = decision.source != "patrol"
+    detected = automated or bool(set(last_automatic(history[: decision.seq]).reasons) - PROCEDURAL)
+    why = grounds(decision, text if decision is current else None, then, language)
+    if automated:  # These rules ask for a review, and are never why automation hides.
+        why = [each for each in why if each.reason not in _REVIEW_ONLY]
+    if decision is not current:
+        why += [each for each in grounds(current, text or "", then, language) if each.reason == "held"]
+    after_notice = was_reported and not automated
     means = "automated" if automated else "confirmed" if detected else "by_hand"
-    appeal = worded(appeal_by.how_to_appeal, HOW_TO_APPEAL, language)
-    redress = space.join([appeal, words["reviewed"], words["elsewhere"]])
-    lines = ((words["reason"], each.explanation, words["rule"], each.clause) for each in why)
+    redress = space.join([worded(now.how_to_appeal, HOW_TO_APPEAL, language), words["reviewed"], words["elsewhere"]])
+    lines = (((words["reason"], each.explanation), (words["rule"], each.clause)) for each in why)
     paragraphs = [
         words["measure"],
-        *("\n".join(label + part for label, part in (line[:2], line[2:]) if label and part) for line in lines),
+        *("\n".join(label + part for label, part in line if part) for line in lines),
         space.join([words["notice" if after_notice else "own"], words[means]]),
         redress,
+        words["support"] * ("self_harm" in current.reasons),
     ]
-    about = decision.comment_id, decision.revision, decision.seq, decision.decided_at, language
-    how = after_notice, detected or automated, automated
+    about = current.comment_id, current.revision, current.seq, current.decided_at, language
+    how = after_notice, detected, automated
     return Statement(*about, words["measure"], why, *how, redress, "\n\n".join(filter(None, paragraphs)))
 
 
@@ -123,12 +136,12 @@ def prompt(decision: Decision, text: str, language: Language) -> str | None:
     """None where there is nothing that the poster should be asked to change."""
     if decision.action == "allow":
         return None
-    if "self_harm" in decision.reasons and decision.action == "review":
-        return _WORDS["support"][language == "en"]
+    support = _WORDS["support"][language == "en"] * ("self_harm" in decision.reasons)
     # A watch term is the site's own precaution, and naming it would teach people to get round it.
-    said = [each.text for each in explain(decision, text, language) if each.reason not in {*PROCEDURAL, "watch_term"}]
-    if not said:
-        return None
+    unsaid = {*PROCEDURAL, "watch_term", "self_harm"}
+    said = [each.text for each in explain(decision, text, language) if each.reason not in unsaid]
+    if not said or (support and decision.action == "review"):
+        return support or None
     if language == "en":
-        return f"{said[0]} Would you like to rephrase your comment before posting it?"
-    return f"{said[0]}、このままでは掲載されない場合があります。表現を見直してみませんか。"
+        return f"{support} {said[0]} Would you like to rephrase your comment before posting it?".lstrip()
+    return f"{support}{said[0]}、このままでは掲載されない場合があります。表現を見直してみませんか。"

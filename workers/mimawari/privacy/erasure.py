@@ -1,7 +1,5 @@
 """Erase a comment or an author, for good."""
 
-import json
-import re
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -9,6 +7,7 @@ from functools import partial
 from sqlalchemy import or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from mimawari.events.decode import named
 from mimawari.store import audit, bulk, erased_authors, items, policies, tables
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
@@ -23,6 +22,7 @@ async def erase_comment(database: Database, site: str, comment_id: str, actor: s
     """As a `delete` event does, whether or not the comment has come. Gives 1 if it had a text, else 0."""
 
     async def work(connection: AsyncConnection) -> int:
+        await policies.require(connection, site)
         await audit.record(connection, site, actor, "comment_erased", comment_id)
         return await _delete(connection, site, [comment_id])
 
@@ -36,7 +36,7 @@ async def erase_author(database: Database, site: str, author_id: str, actor: str
     now = datetime.now(UTC)
 
     async def begin(connection: AsyncConnection) -> None:
-        await policies.register(connection, [site])
+        await policies.require(connection, site)
         await connection.execute(update(tables.sites).filter_by(site=site).values(last_erasure=now))
         row = site, erased_authors.digest(site, author_id), now, author_id
         await bulk.upsert(connection, tables.erased_authors, [row], ["erased_at", "author_id"])
@@ -82,16 +82,16 @@ async def _delete(connection: AsyncConnection, site: str, names: Collection[str]
 async def _erase_letters(database: Database, site: str, author_id: str) -> None:
     """By their bytes, since a dead letter may be too broken to parse."""
     letters, after = tables.dead_letters.c, ""
-    names_author, names_site = _field("author_id|reporter_id", author_id), _field("site", site)
+
+    def is_theirs(original: bytes) -> bool:
+        return named(original, "site") == site and author_id in (
+            named(original, "author_id"),
+            named(original, "reporter_id"),
+        )
+
     maybe = select(letters.id, letters.original).where(letters.original.is_not(None))
     maybe = maybe.where(or_(letters.site == site, letters.site.is_(None))).order_by(letters.id).limit(_LETTERS_AT_ONCE)
     while rows := await database.read(maybe.where(letters.id > after)):
         after = rows[-1].id
-        if theirs := [name for name, original in rows if names_author.search(original) and names_site.search(original)]:
+        if theirs := [name for name, original in rows if is_theirs(original)]:
             await database.write(update(tables.dead_letters).where(letters.id.in_(theirs)).values(original=None))
-
-
-def _field(names: str, value: str) -> re.Pattern[bytes]:
-    spellings = [re.escape(json.dumps(value, ensure_ascii=each)) for each in (True, False)]
-    spellings += [rf"{value}(?!\d)"] * value.isdecimal()
-    return re.compile(rf'"(?:{names})"\s*:\s*(?:{"|".join(spellings)})'.encode())

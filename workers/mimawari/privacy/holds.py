@@ -10,11 +10,12 @@ from mimawari.errors import Rebuff
 from mimawari.store import audit, bulk
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
+from mimawari.store.holds import preserve
 from mimawari.store.tables import comments, earlier_texts, held_texts, holds
 
 
 async def place(database: Database, site: str, comment_id: str, reference: str, actor: str) -> None:
-    """Nothing is copied now: a held comment's texts go to the hold as they are erased."""
+    """Its dead letters are copied now. Its texts go to the hold as they are erased."""
 
     async def work(connection: AsyncConnection) -> None:
         docket = await Docket.lock(connection, [(site, comment_id)])
@@ -29,6 +30,7 @@ async def place(database: Database, site: str, comment_id: str, reference: str, 
         await bulk.append(
             connection, holds, [(*case.key, reference, actor, docket.now, case.author_id, case.created_at)]
         )
+        await preserve(connection, [case.key], [])
         await audit.record(connection, site, actor, "hold_placed", comment_id)
 
     await database.transact(work)

@@ -4,14 +4,13 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import msgspec
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, Table, delete, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mimawari.errors import Rebuff
-from mimawari.store import audit, history
+from mimawari.store import audit, history, policies
 from mimawari.store.database import Database, alone
 from mimawari.store.docket import Docket
-from mimawari.store.tables import dead_letters, feedback, requests, sites
+from mimawari.store.tables import dead_letters, feedback, holds, requests, review_items, sites
 
 MOST_DAYS = 36_500
 _AT_ONCE = 500
@@ -26,9 +25,8 @@ async def keep_for(database: Database, site: str, days: int | None, actor: str) 
     """None keeps text until it is deleted."""
 
     async def work(connection: AsyncConnection) -> None:
-        setting = update(sites).filter_by(site=site).values(retention_days=days)
-        if not await connection.scalar(setting.returning(sites.c.site)):
-            raise Rebuff(f"「{site}」というサイトはありません。", f"There is no site named {site}.")
+        await policies.require(connection, site)
+        await connection.execute(update(sites).filter_by(site=site).values(retention_days=days))
         await audit.record(connection, site, actor, "retention_set", days=days)
 
     await database.transact(work)
@@ -60,10 +58,12 @@ async def _purge_some(connection: AsyncConnection, site: str, until: datetime) -
     reached = msgspec.json.encode(onward or max(place, (until, "", 0))).decode()
     await connection.execute(update(sites).filter_by(site=site).values(purged_to=reached))
     if not onward:
-        notes = (
-            update(requests).where(requests.c.note.is_not(None), requests.c.settled_at.is_not(None)).values(note=None)
-        )
-        letters = update(dead_letters).where(dead_letters.c.original.is_not(None)).values(original=None)
-        for erasing in (notes, letters, delete(feedback)):
+        notes = update(requests).where(requests.c.note.is_not(None), _is_not_in(review_items, requests))
+        letters = update(dead_letters).where(dead_letters.c.original.is_not(None), _is_not_in(holds, dead_letters))
+        for erasing in (notes.values(note=None), letters.values(original=None), delete(feedback)):
             await connection.execute(erasing.where(erasing.table.c.site == site, erasing.table.c.received_at < until))
     return onward is not None
+
+
+def _is_not_in(table: Table, rows: Table) -> ColumnElement[bool]:
+    return ~select(table).where(table.c.site == rows.c.site, table.c.comment_id == rows.c.comment_id).exists()

@@ -25,7 +25,7 @@ TOKENIZER = "tokenizer.json"
 TOPICS = "topics.npy"
 CLASSIFIER = "classifier.onnx"
 CLASSIFIER_TOKENIZER = "classifier-tokenizer.json"
-FORMAT = 2
+FORMAT = 3
 
 
 class Classifier(msgspec.Struct, frozen=True, kw_only=True):

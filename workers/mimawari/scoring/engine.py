@@ -1,7 +1,7 @@
 """The `moderate` stage: comments and their articles to scores and evidence, through the other three."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,29 +12,43 @@ from mimawari.scoring.cascade import Cascade
 from mimawari.scoring.classifier import Classified, ClassifierEncoder, LabelMapping
 from mimawari.scoring.encoder import best_encoder
 from mimawari.scoring.heads import Stage, Toxicity
+from mimawari.scoring.opinions import Opinions
 from mimawari.scoring.relevance import Relevance
+
+
+class Understanding(NamedTuple):
+    folded: list[str]
+    scores: Array
+    evidence: Array
+    topics: Array
+    """Zeros where the article is unknown."""
 
 
 class Engine:
     def __init__(self, bundle: Bundle, bert: Stage, toxicity: Stage, relevance: Stage) -> None:
         self.judge = (Classified if bundle.manifest.classifier else Cascade)(bundle, bert, toxicity)
-        self._relevance = relevance
+        self._relevance, self._opinions = relevance, Opinions(bundle)
 
     @classmethod
     def in_process(cls, bundle: Bundle) -> Self:
         return cls(bundle, bert_stage(bundle), toxicity_stage(bundle), Relevance(bundle))
 
-    def __call__(self, texts: Sequence[str], leads: Sequence[str]) -> tuple[Array, Array]:
-        """Scores [comments, 7], and evidence as `Cascade` gives it.
+    def __call__(self, texts: Sequence[str], leads: Sequence[str]) -> tuple[Array, Array, Array]:
+        """Scores [comments, 7], evidence as `Cascade` gives it, and opinion vectors.
 
         An empty lead stands for an unknown article, and its comment's `off_topic` is NaN.
         """
+        folded, scores, evidence, topics = self.understand(texts, leads)
+        return scores, evidence, self._opinions(folded, scores[:, :-1], topics)
+
+    def understand(self, texts: Sequence[str], leads: Sequence[str]) -> Understanding:
         folded = [fold(text) for text in texts]
         scores = np.full((len(texts), len(SCORE_NAMES)), np.nan, np.float32)
+        topics = np.zeros((len(texts), self._opinions.topic_width), np.float32)
         scores[:, :-1], evidence = self.judge(texts, folded)
         if known := [row for row, lead in enumerate(leads) if lead]:
-            (scores[known, -1:],) = self._relevance(objects(folded)[known], objects(leads)[known])
-        return scores, evidence
+            scores[known, -1:], topics[known] = self._relevance(objects(folded)[known], objects(leads)[known])
+        return Understanding(folded, scores, evidence, topics)
 
 
 def bert_stage(bundle: Bundle) -> Stage:

@@ -19,10 +19,10 @@ class InProcessScorer:
         assessed = []
         for rows in portions(texts):
             try:
-                scores, spans = await asyncio.wrap_future(self._threads.submit(self._engine, texts[rows], leads[rows]))
+                arrays = await asyncio.wrap_future(self._threads.submit(self._engine, texts[rows], leads[rows]))
             except Exception as error:
                 raise ScoringFailed(type(error).__name__) from None  # Its message could quote a comment.
-            assessed += assessments(scores, spans, leads[rows], self._model)
+            assessed += assessments(*arrays, leads[rows], self._model)
         return assessed
 
     async def close(self) -> None:

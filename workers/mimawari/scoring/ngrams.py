@@ -1,6 +1,6 @@
 """Hashed character n-grams, which catch the slang and names that the encoder's vocabulary lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -47,6 +47,15 @@ def damping(counts: Array) -> Array:
     return values
 
 
+def summed(texts: Sequence[str], table: Array, value: Callable[[Array], Array] = damping) -> Array:
+    """The sum of each text's rows of a table, each at the `value` that their number gives them."""
+    owners, buckets = hashed(texts)
+    counts = np.bincount(owners)
+    sums: Array = np.add.reduceat(table.take(buckets, axis=0).astype(np.float32), np.cumsum(counts) - counts)
+    sums *= value(counts)[:, None]
+    return sums
+
+
 class Wording:
     """Logistic regression over n-grams: a quick opinion on each toxicity head."""
 
@@ -55,8 +64,5 @@ class Wording:
 
     def logits(self, texts: Sequence[str]) -> Array:
         """[texts, heads]."""
-        owners, buckets = hashed(texts)
-        counts, weights = np.bincount(owners), self._weights
-        sums = np.add.reduceat(weights["table"].take(buckets, axis=0).astype(np.float32), np.cumsum(counts) - counts)
-        logits: Array = sums * damping(counts)[:, None] * weights["scale"] + weights["bias"]
+        logits: Array = summed(texts, self._weights["table"]) * self._weights["scale"] + self._weights["bias"]
         return logits

@@ -41,14 +41,17 @@ class Relevance:
         # The text is the key, so an edited article is read anew.
         self.article = lru_cache(_CACHED_ARTICLES)(self._read_article)
 
-    def __call__(self, texts: Array, leads: Array) -> tuple[Array]:
-        """The chance that a comment is off topic in either of two ways: anywhere, as spam is, or under this article."""
+    def __call__(self, texts: Array, leads: Array) -> tuple[Array, Array]:
+        """The chance that a comment is off topic, anywhere as spam is or under this article, and its topic vector."""
         calibration = self._fitted["calibration"][[int(is_latin(text)) for text in texts]]
-        ways = logistic(self.features(list(texts), list(leads))[:, None], calibration)
-        return (1 - (1 - ways).prod(axis=1, keepdims=True),)
+        features, vectors = self._compare(list(texts), list(leads))
+        return 1 - (1 - logistic(features[:, None], calibration)).prod(axis=1, keepdims=True), vectors
 
     def features(self, texts: Sequence[str], leads: Sequence[str]) -> Array:
         """[comments, FEATURES], for folded comments and unfolded leads."""
+        return self._compare(texts, leads)[0]
+
+    def _compare(self, texts: Sequence[str], leads: Sequence[str]) -> tuple[Array, Array]:
         by_lead: dict[str, list[int]] = {}
         for row, lead in enumerate(leads):
             by_lead.setdefault(lead, []).append(row)
@@ -92,7 +95,7 @@ class Relevance:
                 total(self._alone[tokens]) / np.sqrt(np.diff(bounds) + 1),
             ]
         )
-        return features
+        return features, comments[np.argsort(order)]
 
     def _tokens(self, texts: Sequence[str]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         """The texts' distinct tokens and their pairs of neighbouring tokens, each after the index of its text."""

@@ -6,7 +6,7 @@ from typing import Final, Protocol
 import numpy as np
 
 from mimawari.errors import Outage
-from mimawari.events.scores import Assessment, Mark, Model, Scores
+from mimawari.events.scores import OPINION_BYTES, OPINION_SIZE, Assessment, Mark, Model, Scores
 from mimawari.scoring.bundle import Array
 
 MAX_ROWS = 512
@@ -68,9 +68,18 @@ def portions(texts: Sequence[str], limit: int = MAX_CHARACTERS) -> Iterator[slic
     yield slice(start, len(texts))
 
 
-def assessments(scores: Array, spans: Array, leads: Sequence[str], model: Model) -> list[Assessment]:
+def packed(opinions: Array) -> list[bytes]:
+    rows: list[bytes] = np.ascontiguousarray(opinions, "<f2").view(f"V{OPINION_BYTES}")[:, 0].tolist()
+    return rows
+
+
+def assessments(scores: Array, spans: Array, opinions: Array, leads: Sequence[str], model: Model) -> list[Assessment]:
     """Check the engine's arrays and name their parts."""
-    if scores.shape != (len(leads), len(Scores.__struct_fields__)) or len(spans) != len(leads):
+    if (
+        scores.shape != (len(leads), len(Scores.__struct_fields__))
+        or len(spans) != len(leads)
+        or opinions.shape != (len(leads), OPINION_SIZE)
+    ):
         raise ScoringFailed("scores are missing")
     sound = (scores >= 0) & (scores <= 1)
     sound[:, -1] |= [not lead for lead in leads]
@@ -79,10 +88,10 @@ def assessments(scores: Array, spans: Array, leads: Sequence[str], model: Model)
     # Rounded before the policy sees them, so that the published scores explain the action exactly.
     rows = np.round(scores.astype(np.float64), 4).tolist()
     assessed = []
-    for row, lead in zip(rows, leads, strict=True):
+    for row, lead, opinion in zip(rows, leads, packed(opinions), strict=True):
         if not lead:
             row[-1] = None
-        assessed.append(Assessment(Scores(*row), [], model))
+        assessed.append(Assessment(Scores(*row), [], model, opinion))
     for index in np.flatnonzero(spans[:, 0, 0] >= 0):
         assessed[index].spans.extend(Mark(*span) for span in spans[index].tolist() if span[0] >= 0)
     return assessed

@@ -36,11 +36,11 @@ class TritonScorer:
         assessed = []
         for rows in portions(texts, self._characters):
             result = await self._infer(texts[rows], leads[rows])
-            scores, spans, models = (result.as_numpy(name) for name in ("SCORES", "SPANS", "MODEL"))
-            if scores is None or spans is None or models is None or not models.size:
+            scores, spans, opinions, models = map(result.as_numpy, ("SCORES", "SPANS", "OPINION", "MODEL"))
+            if scores is None or spans is None or opinions is None or models is None or not models.size:
                 raise ScoringFailed("an output is missing")
             model = msgspec.json.decode(models.flat[0], type=Model)
-            assessed += assessments(scores, spans, leads[rows], model)
+            assessed += assessments(scores, spans, opinions, leads[rows], model)
         self._characters = min(MAX_CHARACTERS, self._characters + MAX_CHARACTERS // 100)
         return assessed
 

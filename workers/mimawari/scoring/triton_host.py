@@ -66,7 +66,7 @@ class Moderate(_Hosted):
             bundle,
             self._remote("bert", ["IDS"], ["VECTOR", "MARKS"]),
             self._remote("toxicity", ["VECTOR", "QUICK", "SCRIPT"], ["SCORES"]),
-            self._remote("relevance", ["TEXT", "LEAD"], ["OFF_TOPIC"]),
+            self._remote("relevance", ["TEXT", "LEAD"], ["OFF_TOPIC", "TOPIC"]),
         )
         model = msgspec.json.encode(bundle.model).decode()
         return lambda texts, leads: (*engine(texts, leads), objects([model] * len(texts)))

@@ -11,20 +11,27 @@ from mimawari.events.inbound import Delete
 from mimawari.events.scores import Model
 from mimawari.policy.case import Scored
 from mimawari.policy.site import Policies, Policy, WatchAction
-from mimawari.store import bulk, comments, erased_authors, policies
+from mimawari.store import bulk, comments, erased_authors, policies, sections
 from mimawari.store.comments import Entry, Outcome, Returned
 from mimawari.store.database import Database
 from mimawari.store.tables import models, sites, watch_terms
 
 _IN_FORCE = (watch_terms.c.site == sites.c.site) & (watch_terms.c.until > bindparam("now"))
 _STAMPS = (
-    select(sites.c.site, sites.c.last_erasure, sites.c.policy_version, watch_terms.c.action, watch_terms.c.phrase)
+    select(
+        sites.c.site,
+        sites.c.last_erasure,
+        sites.c.policy_version,
+        sites.c.section_changes,
+        watch_terms.c.action,
+        watch_terms.c.phrase,
+    )
     .outerjoin(watch_terms, _IN_FORCE)
     .where(sites.c.site.in_(bindparam("sites", expanding=True)))
     .order_by(watch_terms.c.id)
 )
 
-_Stamp = tuple[int | None, dict[WatchAction, tuple[str, ...]]]
+_Stamp = tuple[int | None, int | None, dict[WatchAction, tuple[str, ...]]]
 
 
 class Clerk:
@@ -59,16 +66,19 @@ class Clerk:
         live: dict[str, Policy] = {}
         async with self._database.reading() as connection:
             rows = await connection.execute(_STAMPS, {"sites": list(names), "now": datetime.now(UTC)})
-            for site, last_erasure, version, action, phrase in rows:
+            for site, last_erasure, version, section_changes, action, phrase in rows:
                 if last_erasure:
                     erasures[site] = last_erasure
-                _, terms = stamps.setdefault(site, (version, {}))
+                *_, terms = stamps.setdefault(site, (version, section_changes, {}))
                 if phrase:
                     terms[action] = (*terms.get(action, ()), phrase)
             for site, stamp in stamps.items():
                 built = self._built.get(site)
                 if not built or built[0] != stamp:
-                    policy = replace((await policies.live(connection, site)).policy, watch_terms=stamp[1])
+                    held = frozenset(row.article_id for row in await sections.restricted(connection, [site]))
+                    policy = replace(
+                        (await policies.live(connection, site)).policy, watch_terms=stamp[2], held_articles=held
+                    )
                     built = self._built[site] = stamp, policy
                 live[site] = built[1]
         if unknown := set(names) - set(stamps):

@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Appeal, Comment, Delete, Key, Report
 from mimawari.events.outbound import DeadLetter, Decision, message_key
+from mimawari.events.signals import signal
 from mimawari.policy.case import Case, Scored
 from mimawari.policy.site import Policies, Policy
 from mimawari.store import bulk, dead_letters, outbox, tables
@@ -62,7 +63,7 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
                 docket.delete(entry.key)
             elif isinstance(entry, DeadLetter):
                 failed.append(entry)
-            elif entry:
+            elif entry and not docket.cases[entry.key].deleted:
                 asked.append(entry)
         await _ask(connection, docket, asked)
         await docket.write()
@@ -117,6 +118,9 @@ def _take(docket: Docket, scored: Scored, policy: Policy) -> bool:
     decision = case.take(scored, policy, docket.now)
     if decision:
         docket.decisions.append(decision)
+        if decision.seq == 1 and case.article_id and scored.assessment and scored.assessment.opinion:
+            its = signal(comment, scored.assessment, case.created_at or docket.now)
+            docket.signals.setdefault((case.site, case.article_id), []).append(its)
         if text is not None and (revision, text) != (case.revision, case.text):
             docket.keep_text(comment.key, revision, text)
     elif comment.revision < revision and scored.names_revision:
@@ -126,7 +130,7 @@ def _take(docket: Docket, scored: Scored, policy: Policy) -> bool:
 
 async def _ask(connection: AsyncConnection, docket: Docket, requests: list[Report | Appeal]) -> None:
     """Store reports and appeals. Only one that is new opens a review item."""
-    live = {_digest(each): each for each in reversed(requests) if not docket.cases[each.key].deleted}
+    live = {_digest(each): each for each in reversed(requests)}
     if not live:
         return
     rows = [

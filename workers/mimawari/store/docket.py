@@ -12,9 +12,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Key
 from mimawari.events.outbound import Decision, message_key
+from mimawari.events.signals import Signal, Signals
 from mimawari.policy.case import Case
 from mimawari.store import bulk, chores, holds, items, outbox, tables
 
+_SIGNALS_A_MESSAGE = 250
+"""With the longest ids, any more could pass Kafka's default limit."""
 _STATE = Case.__struct_fields__[2:]
 # Wherever text, or something made from it, is kept besides the comment's own row and its review item.
 _ERASURE: list[Update | Delete] = [
@@ -42,6 +45,8 @@ class Docket:
         self.now = datetime.now(UTC)
         self.cases = {key: Case(*stored.get(key, key)) for key in keys}
         self.decisions: list[Decision] = []
+        self.signals: dict[Key, list[Signal]] = {}
+        """By article."""
         self.asked: set[Key] = set()
         """Comments with a new report or appeal, which bears on their item even if the case is unchanged."""
         self.opened_at: dict[Key, datetime] = {}
@@ -113,7 +118,7 @@ class Docket:
         texts = [(*key, e.revision, text_digest(e.text), e.text) for key, e in before.items() if e.text is not None]
         texts += [each for each in self._earlier if each[:2] in before]
         texts += map(tuple, await bulk.fetch(connection, select(tables.earlier_texts), tables.earlier_texts, before))
-        await holds.preserve(connection, texts)
+        await holds.preserve(connection, before, texts)
         for erasing in _ERASURE:
             await bulk.for_comments(connection, erasing, before)
         if texts:  # Feedback need not name its comment.
@@ -131,3 +136,9 @@ class Docket:
             messages.append((message_key(key), body))
         await bulk.append(self._connection, tables.decisions, rows)
         await outbox.post(self._connection, "decisions", messages)
+        signals = [
+            (message_key(key), msgspec.json.encode(Signals(*key, some[start : start + _SIGNALS_A_MESSAGE])))
+            for key, some in self.signals.items()
+            for start in range(0, len(some), _SIGNALS_A_MESSAGE)
+        ]
+        await outbox.post(self._connection, "signals", signals)

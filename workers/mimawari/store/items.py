@@ -14,7 +14,7 @@ from mimawari.events.text import fold
 from mimawari.policy.case import Case
 from mimawari.policy.urgency import head_start, is_minor
 from mimawari.store import bulk, history
-from mimawari.store.tables import requests, review_items
+from mimawari.store.tables import requests, review_items, threads
 
 REPORTS = ("report", "rights")
 """The kinds of request that are reports."""
@@ -37,11 +37,14 @@ async def refresh(
     stored = await history.current(connection, [case.key for case in cases if case.key not in latest])
     latest |= {key: each.decision for key, each in stored.items()}
     counts = await reporters(connection, [case.key for case in cases if case.reported])
+    under = {(case.site, case.article_id) for case in cases if case.article_id}
+    alerted = select(threads.c.site, threads.c.article_id).where(threads.c.is_hot)
+    hot = set(map(tuple, await bulk.fetch(connection, alerted, threads, under)))
     rows = []
     for case in cases:
         assert case.queue
         decision, count, opened = latest[case.key], counts.get(case.key, 0), opened_at.get(case.key, now)
-        due = opened - head_start(case.queue, case, decision, count)
+        due = opened - head_start(case.queue, case, decision, count, (case.site, case.article_id) in hot)
         reasons = "" if case.queue == "second" else f" {' '.join(decision.reasons)} "  # A filter would give it away.
         traits = reasons, count, is_minor(case, decision), case.flag == "audit", likeness(case)
         rows.append((*case.key, case.queue, opened, due, case.article_id, *traits, None, None))

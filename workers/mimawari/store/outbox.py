@@ -1,21 +1,25 @@
 """Messages that are committed and not yet on their topic."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from mimawari.store import bulk
 from mimawari.store.database import Database
-from mimawari.store.tables import outbox
+from mimawari.store.tables import outbox, relays
 
 Message = tuple[bytes, bytes]
-"""A key and a value. On any topic but `decisions`, the outbox holds a dead letter's id for its message."""
+"""A key and a value. On a topic that is not among `WHOLE`, the outbox holds a dead letter's id for its message."""
 
+WHOLE = ("decisions", "signals", "alerts")
 LEASE = timedelta(seconds=10)
 ROWS_A_CLAIM = 16
+_UNWANTED_AT_ONCE = 200
+_PARCEL = outbox.c.id, outbox.c.topic, outbox.c.messages
 
 
 class Parcel(NamedTuple):
@@ -43,18 +47,33 @@ async def claim(database: Database) -> list[Parcel]:
     # Materialised, or PostgreSQL may run it again for each row and so claim them all.
     chosen = select(free.cte("free", nesting=True).prefix_with("MATERIALIZED", dialect="postgresql").c.id)
     leasing = update(outbox).where(outbox.c.id.in_(chosen)).values(claimed_until=now + LEASE)
-    rows = await database.transact(
-        lambda connection: connection.execute(leasing.returning(outbox.c.id, outbox.c.topic, outbox.c.messages))
-    )
-    return [
-        Parcel(number, topic, msgspec.msgpack.decode(messages, type=list[Message]))
-        for number, topic, messages in sorted(rows)
-    ]
+    return _parcels(await database.transact(lambda connection: connection.execute(leasing.returning(*_PARCEL))))
 
 
 async def mark_sent(database: Database, parcels: Sequence[Parcel]) -> None:
     """Call only once the brokers have acknowledged every message."""
     await database.write(delete(outbox).where(outbox.c.id.in_([parcel.id for parcel in parcels])))
+
+
+async def note_relay(database: Database, topic_prefix: str) -> None:
+    """From now on, nothing leaves the outbox but for Kafka."""
+    await database.transact(lambda connection: bulk.upsert(connection, relays, [(topic_prefix,)]))
+
+
+async def take_unwanted(connection: AsyncConnection) -> list[Parcel]:
+    """Remove some of what is for sites and for flame watch, if this database has never had a Kafka to send it to."""
+    never, ours = ~select(relays).exists(), outbox.c.topic.in_([*WHOLE, "dead-letters"])
+    some = select(outbox.c.id).where(never, ours).order_by(outbox.c.id).limit(_UNWANTED_AT_ONCE)
+    if not (ids := list(await connection.scalars(some.with_for_update(skip_locked=True)))):
+        return []
+    return _parcels(await connection.execute(delete(outbox).where(outbox.c.id.in_(ids)).returning(*_PARCEL)))
+
+
+def _parcels(rows: Iterable[Any]) -> list[Parcel]:
+    return [
+        Parcel(number, topic, msgspec.msgpack.decode(messages, type=list[Message]))
+        for number, topic, messages in sorted(rows)
+    ]
 
 
 async def is_empty(database: Database) -> bool:

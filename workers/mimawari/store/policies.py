@@ -35,6 +35,12 @@ async def register(connection: AsyncConnection, names: Collection[str]) -> None:
     await bulk.upsert(connection, sites, [(name, *[None] * (len(sites.c) - 1)) for name in sorted(names)])
 
 
+async def require(connection: AsyncConnection, site: str) -> None:
+    """So that a mistyped site does not look like a deed done."""
+    if not await connection.scalar(select(sites.c.site).filter_by(site=site)):
+        raise Rebuff(f"「{site}」というサイトはありません。", f"There is no site named {site}.")
+
+
 async def live(connection: AsyncConnection, site: str) -> Live:
     """Without its watch terms."""
     number = select(sites.c.policy_version).filter_by(site=site).scalar_subquery()

@@ -253,6 +253,7 @@ sites = Table(
     Column("retention_days", Integer),
     Column("purged_to", Text),
     Column("last_erasure", Moment),
+    Column("section_changes", Integer),
 )
 
 policies = Table(
@@ -416,6 +417,46 @@ held_texts = Table(
     Column("digest", LargeBinary, primary_key=True),
     _required("text", Text),
 )
+
+# Flame watch's state of each article that has had a comment lately.
+threads = Table(
+    "threads",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("article_id", Id, primary_key=True),
+    _required("comments", Integer),
+    _required("risk", Double),
+    _required("is_hot", Boolean),
+    _required("updated_at", Moment),
+    _required("state", LargeBinary),
+    Index("threads_by_time", "updated_at"),
+)
+
+# A site's comments in each minute since the epoch.
+attention = Table(
+    "attention",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("minute", BigInteger, primary_key=True, autoincrement=False),
+    _required("comments", Integer),
+    _required("updated_at", Moment),
+)
+
+# An article's last `SectionChange`, with its fields in this order.
+sections = Table(
+    "sections",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("article_id", Id, primary_key=True),
+    _required("seq", Integer),
+    _required("state", Text),
+    _required("source", Text),
+    _required("issued_at", Moment),
+    Index("sections_by_seq", "site", "seq"),
+)
+
+# It has a row once any role has run with Kafka.
+relays = Table("relays", metadata, Column("topic_prefix", Id, primary_key=True))
 
 # One `DeadLetter` a row, with its fields in this order.
 dead_letters = Table(

@@ -20,3 +20,5 @@ DELAY_SECONDS = Histogram(
 REQUEST_SECONDS = Histogram(
     "mimawari_request_seconds", "Time until an HTTP answer starts.", ["route", "status"], buckets=_SECONDS
 )
+SIGNALS = Counter("mimawari_signals", "Comments that flame watch has read, repeats included.")
+ALERTS = Counter("mimawari_flame_alerts", "Flame alerts that new comments raised or cleared.", ["state"])

@@ -1,17 +1,19 @@
-"""Carry the outbox to Kafka. Every worker runs one."""
+"""Carry the outbox to Kafka. Every role that has Kafka runs one."""
 
 import asyncio
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 
 from mimawari.store import dead_letters, outbox
 from mimawari.store.database import Database
 from mimawari.stream import metrics
 from mimawari.stream.patience import Patience
-from mimawari.stream.topics import INBOUND, REPLAYED, Publisher
+from mimawari.stream.topics import INBOUND, REPLAYED, Publisher, create_topics
 
 _LETTERS_AT_ONCE = 50
+_TOPIC = attrgetter("topic")
 _POLL = 0.2
 """How soon a row is seen that another process wrote and does not send."""
 
@@ -29,6 +31,12 @@ class Relay:
         """Make `run` return once it has sent all that is stored by now."""
         self._finishing = True
         self.wake()
+
+    async def prepare(self) -> None:
+        """Call before `run`, and before storing anything."""
+        settings = self._publisher.settings
+        await self._patiently("note_relay", partial(outbox.note_relay, self._database, settings.topic_prefix))
+        await self._patiently("create_topics", partial(create_topics, settings))
 
     async def run(self) -> None:
         while True:
@@ -48,9 +56,9 @@ class Relay:
         if not parcels:
             return False
         # 2. Wait for acks=all.
-        for topic, some in groupby(parcels, lambda parcel: parcel.topic):
+        for topic, some in groupby(sorted(parcels, key=_TOPIC), _TOPIC):
             messages = [message for parcel in some for message in parcel.messages]
-            if topic == "decisions":
+            if topic in outbox.WHOLE:
                 await self._publish(topic, messages)
                 continue
             for start in range(0, len(messages), _LETTERS_AT_ONCE):

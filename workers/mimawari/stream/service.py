@@ -1,8 +1,9 @@
-"""A worker as a process: signals, and the endpoints for probes and Prometheus."""
+"""A worker or a watch as a process: signals, and the endpoints for probes and Prometheus."""
 
 import asyncio
 import gc
 import signal
+from typing import Protocol
 
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
@@ -10,7 +11,13 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from mimawari.errors import MimawariError
 from mimawari.scoring.scorer import Scorer
 from mimawari.settings import Settings
-from mimawari.stream.worker import Worker
+
+
+class Role(Protocol):
+    def obstacles(self) -> list[str]:
+        """Why it is not ready, if it is not."""
+
+    async def run(self, stop: asyncio.Event) -> None: ...
 
 
 def configured_scorer(settings: Settings) -> Scorer:
@@ -25,9 +32,9 @@ def configured_scorer(settings: Settings) -> Scorer:
     return InProcessScorer(serving_bundle(settings.model))
 
 
-async def serve_worker(settings: Settings, scorer: Scorer, port: int) -> None:
+async def serve_role(settings: Settings, role: Role, port: int) -> None:
     """Run until SIGTERM or SIGINT, then drain."""
-    worker, stop = Worker(settings, scorer), asyncio.Event()
+    stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
@@ -35,7 +42,7 @@ async def serve_worker(settings: Settings, scorer: Scorer, port: int) -> None:
         return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:
-        obstacles = ["drain"] if stop.is_set() else worker.obstacles()
+        obstacles = ["drain"] if stop.is_set() else role.obstacles()
         return web.Response(text=f"waiting to: {', '.join(obstacles)}\n", status=503) if obstacles else await healthy(_)
 
     app = web.Application()
@@ -54,6 +61,6 @@ async def serve_worker(settings: Settings, scorer: Scorer, port: int) -> None:
         # A batch makes thousands of short-lived objects and no cycles; scanning them is a tenth of the work.
         gc.freeze()
         gc.set_threshold(50_000)
-        await worker.run(stop)
+        await role.run(stop)
     finally:
         await runner.cleanup()

@@ -14,7 +14,7 @@ from mimawari.settings import Settings
 from mimawari.store.outbox import Message
 
 INBOUND = ("articles", "comments")
-OUTBOUND = ("decisions", "dead-letters")
+OUTBOUND = ("decisions", "signals", "alerts", "dead-letters")
 REPLAYED = ("mimawari-replayed", b"1")
 """The header of a dead letter that is sent again."""
 
@@ -51,7 +51,7 @@ class Publisher:
     """Sends whole batches, at a fraction of the cost of sending each message."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._producer: Any = None
 
     async def publish(self, topic: str, messages: Sequence[Message], headers: Sequence[tuple[str, bytes]] = ()) -> None:
@@ -60,7 +60,7 @@ class Publisher:
         After a failure, some may have arrived.
         """
         try:
-            await self._publish(self._settings.topic_prefix + topic, messages, list(headers))
+            await self._publish(self.settings.topic_prefix + topic, messages, list(headers))
         except KafkaError:
             # An idempotent producer stays failed after some errors, so the next attempt gets a new one.
             await self.close()
@@ -80,7 +80,7 @@ class Publisher:
     async def _publish(self, topic: str, messages: Sequence[Message], headers: list[tuple[str, bytes]]) -> None:
         if self._producer is None:
             self._producer = AIOKafkaProducer(
-                bootstrap_servers=brokers(self._settings),
+                bootstrap_servers=brokers(self.settings),
                 acks="all",
                 enable_idempotence=True,
                 max_batch_size=_LARGEST_BATCH,

@@ -20,7 +20,7 @@ from mimawari.stream.intake import Intake
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.steps import Steps
-from mimawari.stream.topics import Publisher, create_topics
+from mimawari.stream.topics import Publisher
 
 log = structlog.get_logger()
 
@@ -63,7 +63,7 @@ class Worker:
     async def _work(self, stop: asyncio.Event) -> None:
         await self._patiently("migrate", self._database.migrate)
         await self._patiently("import_policy", partial(policies.adopt, self._database, self._policy_file))
-        await self._patiently("create_topics", partial(create_topics, self._settings))
+        await self._relay.prepare()
         await self._patiently("probe", partial(probe, self._scorer))
         await self._patiently("join", self._intake.start)
         log.info("worker_started")

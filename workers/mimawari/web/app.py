@@ -26,12 +26,13 @@ from mimawari.web.console import (
     sign_in,
     staff,
     surge,
+    threads,
 )
 from mimawari.web.guard import Guard
 from mimawari.web.station import Station, station_of
 
 _LARGEST_FORM = 1_000_000
-_PAGES = (sign_in, review, find, dashboard, policy, surge, audit, report, privacy, staff, account)
+_PAGES = (sign_in, review, find, threads, dashboard, policy, surge, audit, report, privacy, staff, account)
 
 probes = APIRouter()
 

@@ -23,6 +23,7 @@ from mimawari.store import feed, search_index
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream.patience import Patience
+from mimawari.watch import threads
 
 log = structlog.get_logger()
 
@@ -35,7 +36,11 @@ Chore = Callable[[], Awaitable[bool | None]]
 
 def chores(database: Database, settings: Settings) -> dict[str, tuple[Chore, float]]:
     """Each with the seconds that it rests when it has nothing to do."""
-    return {
+    alone: dict[str, tuple[Chore, float]] = {
+        "stand_in_for_kafka": (partial(threads.observe_outbox, database), 4 * _POLL),
+        "expire_threads": (partial(threads.expire, database), 60),
+    }
+    return ({} if settings.kafka else alone) | {
         "watch_terms": (partial(surge.sweep, database, Clerk(database)), _POLL),
         "feed": (partial(feed.catch_up, database), _POLL),
         "finish_erasures": (partial(erasure.finish, database), 10),

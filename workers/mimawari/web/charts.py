@@ -34,14 +34,14 @@ class Line(NamedTuple):
     times: list[tuple[datetime, float]]
 
 
-def line(series: Sequence[tuple[datetime, float]], *, seconds: bool = False) -> Line:
+def line(series: Sequence[tuple[datetime, float]], *, seconds: bool = False, top: float | None = None) -> Line:
     """Thinned to the highest value of each stretch, so that no peak is lost."""
     step = len(series) // _MOST_POINTS + 1
     kept = [max(series[at : at + step], key=lambda each: each[1]) for at in range(0, len(series), step)]
     start, length = series[0][0], series[-1][0] - series[0][0]
     values = [value for _, value in kept]
     unit = next((each for each in (86400, 3600, 60) if seconds and max(values) >= 3 * each), 1)
-    scale = Scale.over(values, unit)
+    scale = Scale(top) if top else Scale.over(values, unit)
     points = [
         (round(LEFT + (RIGHT - LEFT) * ((at - start) / length if length else 1), 1), scale.y(v)) for at, v in kept
     ]

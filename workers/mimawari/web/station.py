@@ -20,7 +20,7 @@ from mimawari.stream.batch import Batch
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.steps import Steps
-from mimawari.stream.topics import Publisher, create_topics
+from mimawari.stream.topics import Publisher
 from mimawari.web.batcher import Assessor, Batcher, Courteous
 
 _EVENTS_AT_ONCE = 100
@@ -49,16 +49,15 @@ class Station:
             await Steps(self.database, self._scorer, self.relay.wake, self.patiently).sweep(_EVENTS_AT_ONCE)
 
     async def run_relay(self) -> None:
-        """Without Kafka, decisions wait in the outbox until there is one."""
         if self.settings.kafka:
-            await self.patiently("create_topics", partial(create_topics, self.settings))
+            await self.relay.prepare()
             await self.relay.run()
 
     async def _policies(self, sites: Sequence[str]) -> list[Policy]:
         return list(map((await self.clerk.policies(set(sites))).of, sites))
 
     async def _take_events(self, batches: Sequence[Batch]) -> list[list[Decision]]:
-        """As a worker does, in one transaction for all. Gives the current decision of each comment that is not deleted."""
+        """As a worker does, in one transaction for all. Gives the current decision of each undeleted comment."""
         for batch in batches:
             await self.steps.save_articles(batch)
         scores = iter(await self.steps.score([comment for batch in batches for comment in batch.comments]))

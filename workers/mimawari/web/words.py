@@ -29,6 +29,7 @@ REASONS: Names = {
     "other": ("その他", "Other"),
     "exempt": ("対象外の投稿者", "Exempt author"),
     "held": ("判定の引き継ぎ", "Held"),
+    "section_held": ("コメント欄の保留", "Section held"),
     "unscored": ("採点できず", "Unscored"),
 }
 ACTIONS: Names = {"allow": ("表示", "Allow"), "review": ("確認", "Review"), "hide": ("非表示", "Hide")}
@@ -40,6 +41,14 @@ REQUESTS: Names = {
     "appeal": ("異議申立て", "Appeal"),
     "dispute": ("再レビューと不一致", "Second review differs"),
     "escalation": ("エスカレーション", "Escalation"),
+}
+SECTIONS: Names = {"open": ("受付中", "Open"), "held": ("保留中", "Held"), "closed": ("閉鎖中", "Closed")}
+FACTORS: Names = {
+    "risk": ("炎上リスク", "Risk"),
+    "deviation": ("逸脱性", "Deviation"),
+    "expression": ("表現", "Expression"),
+    "topicality": ("話題性", "Topicality"),
+    "speed": ("伝播速度", "Speed"),
 }
 ORIGINS: Names = {"import": ("ファイル", "File"), "edit": ("編集", "Edit"), "rollback": ("ロールバック", "Rollback")}
 ACTS: Names = {
@@ -55,6 +64,9 @@ ACTS: Names = {
     "term_ended": ("監視語句を終了", "Ended a watch term"),
     "surge_started": ("サージを開始", "Started a surge"),
     "surge_ended": ("サージを終了", "Ended a surge"),
+    "section_held": ("コメント欄を保留", "Held a section"),
+    "section_closed": ("コメント欄を閉鎖", "Closed a section"),
+    "section_open": ("コメント欄を再開", "Reopened a section"),
     "exported": ("書き出し", "Exported"),
     "key_created": ("API キーを作成", "Created an API key"),
     "key_revoked": ("API キーを無効化", "Revoked an API key"),

@@ -31,7 +31,7 @@ class Check(Struct):
 
     text: Text
     article: Annotated[Story | None, Meta(description="For `off_topic`.")] = None
-    article_id: Annotated[Id | int | None, Meta(description="Instead of `article`: one sent as an event.")] = None
+    article_id: Annotated[Id | int | None, Meta(description="Of an article sent as an event, or a held one.")] = None
     author_id: Annotated[Id | int | None, Meta(description="For the policy's exempt authors.")] = None
     language: Annotated[Language | None, Meta(description="Of the answer. By default, the comment's.")] = None
 
@@ -60,9 +60,8 @@ async def check(call: Caller) -> Response:
         keys = [] if asked.article_id is None else [(call.site, str(asked.article_id))]
         about = next(iter((await articles.leads(call.database, keys)).values()), "")
     policy, (assessment,) = await call.policy(), scored(await call.station.assess([asked.text], about))
-    decision = decided(
-        call.site, asked.text, assessment, policy, None if asked.author_id is None else str(asked.author_id)
-    )
+    ids = (None if each is None else str(each) for each in (asked.author_id, asked.article_id))
+    decision = decided(call.site, asked.text, assessment, policy, *ids)
     language = asked.language or language_of(asked.text)
     words = grounds(decision, asked.text, policy, language), prompt(decision, asked.text, language)
     found = decision.action, decision.reasons, assessment.scores, decision.evidence
@@ -75,7 +74,17 @@ def scored(assessments: Sequence[Assessment | None]) -> list[Assessment]:
     return [each for each in assessments if each]
 
 
-def decided(site: str, text: str, assessment: Assessment, policy: Policy, author_id: str | None = None) -> Decision:
+def decided(
+    site: str,
+    text: str,
+    assessment: Assessment,
+    policy: Policy,
+    author_id: str | None = None,
+    article_id: str | None = None,
+) -> Decision:
     return decide(
-        Comment(site=site, comment_id="", text=text, author_id=author_id), assessment, policy, datetime.now(UTC)
+        Comment(site=site, comment_id="", text=text, author_id=author_id, article_id=article_id),
+        assessment,
+        policy,
+        datetime.now(UTC),
     )

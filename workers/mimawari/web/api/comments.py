@@ -9,7 +9,7 @@ from sqlalchemy import select
 from mimawari.events.inbound import MAX_ID
 from mimawari.events.outbound import Decision
 from mimawari.policy.site import DEFAULT_POLICY, Language
-from mimawari.policy.statement import Statement, statement
+from mimawari.policy.statement import Statement, basis, hidden_since, statement
 from mimawari.privacy import erasure
 from mimawari.store import feed, history, items, policies
 from mimawari.store.tables import requests
@@ -51,7 +51,7 @@ async def get_comment(call: Caller, comment_id: Name) -> Response:
 async def follow_decisions(
     call: Caller, after: Annotated[int, Query(ge=0, lt=2**53)] = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 100
 ) -> Response:
-    """Every decision of the site, each once. A cursor never skips one. An empty page means that you are up to date."""
+    """Every decision of the site, each once. A cursor never skips one. After an empty page, wait and ask again."""
     await feed.catch_up(call.database)
     async with call.database.reading() as connection:
         bodies = await feed.after(connection, call.site, after, limit)
@@ -66,10 +66,12 @@ async def get_statement(call: Caller, comment_id: Name, language: Language | Non
     (case, decision), past = await _decided(call, comment_id)
     if case.deleted or decision.action != "hide":
         raise Refused(404, "The comment is deleted or not hidden, so it has no statement.", "comment_id")
-    reports = select(requests.c.kind).filter_by(site=call.site, comment_id=comment_id, settled_at=decision.decided_at)
+    reports = select(requests.c.kind).filter_by(site=call.site, comment_id=comment_id, outcome="hide")
+    # A report on a comment that patrol had hidden already was settled as it came, and led to nothing.
+    reports = reports.where(requests.c.settled_at.in_([each.decided_at for each in hidden_since(past)[-100:]]))
     async with call.database.reading() as connection:
         was_reported = bool(await connection.scalar(reports.where(requests.c.kind.in_(items.REPORTS)).limit(1)))
-        then = await policies.named(connection, call.site, decision.policy) or DEFAULT_POLICY
+        then = await policies.named(connection, call.site, basis(past).policy) or DEFAULT_POLICY
     language = language or (language_of(case.text) if case.text else "ja")
     return json(statement(past, case.text, then, await call.policy(), was_reported, language))
 

@@ -1,6 +1,7 @@
 """Events over HTTP, by the same steps as from Kafka."""
 
 import json as standard_json
+import re
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Response
@@ -19,6 +20,7 @@ router = APIRouter(tags=["Events and decisions"])
 
 MOST_EVENTS = 1000
 LARGEST_BODY = 5_000_000
+_NOT_SPACE = re.compile(r"\S")
 _DECODER = standard_json.JSONDecoder(strict=False)
 
 
@@ -35,7 +37,8 @@ class Accepted(Struct):
 async def send_events(call: Caller) -> Response:
     """Send one event, an array of them, or JSON Lines. `site` may be left out. It is safe to send them again.
 
-    If one is malformed, none is accepted. But a comment that is over a limit gets `review` all the same.
+    If one is malformed, none is accepted. A comment that is over a limit gets 413 and `review`, and the
+    others are accepted.
     """
     documents, is_many = _documents(await call.text(LARGEST_BODY))
     records = []
@@ -49,13 +52,15 @@ async def send_events(call: Caller) -> Response:
         except RecursionError:
             raise _refusal(400, "the JSON is nested too deeply", index, is_many) from None
     batch = Batch(records, "")
-    if refused := {index: each for index, each in enumerate(batch.events) if isinstance(each, Refusal)}:
-        if padded := [records[index] for index, each in refused.items() if each.cause == "too_large" and each.comment]:
-            await call.station.take_events(Batch(padded, ""))
-        first = min(refused)
-        raise _refusal(413 if refused[first].cause == "too_large" else 400, refused[first].detail, first, is_many)
+    refused = {index: each for index, each in enumerate(batch.events) if isinstance(each, Refusal)}
+    # A poster can make a comment too long, and must not be able to block the others or go unreviewed that way.
+    for index, each in refused.items():
+        if each.cause != "too_large" or not each.comment:
+            raise _refusal(413 if each.cause == "too_large" else 400, each.detail, index, is_many)
     decisions = await call.station.take_events(batch)
     metrics.EVENTS.inc(len(records))
+    for index, each in refused.items():
+        raise _refusal(413, f"{each.detail}. It is unscored, and any other events are accepted", index, is_many)
     return json(Accepted(len(records), decisions))
 
 
@@ -67,8 +72,7 @@ def _documents(text: str) -> tuple[list[Any], bool]:
         while len(documents) <= MOST_EVENTS and (at < len(text) or not documents):
             document, at = _DECODER.raw_decode(text, at)
             documents.append(document)
-            while text[at : at + 1].isspace():
-                at += 1
+            at = following.start() if (following := _NOT_SPACE.search(text, at)) else len(text)
         is_array = len(documents) == 1 and isinstance(documents[0], list)
         documents = documents[0] if is_array else documents
     except standard_json.JSONDecodeError as error:

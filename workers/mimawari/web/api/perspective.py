@@ -52,7 +52,9 @@ async def analyze(call: Caller) -> Response:
         k: v for k, v in asked.requested_attributes.items() if k in ATTRIBUTES or not asked.drop_unsupported_attributes
     }
     for name, parameters in wanted.items():
-        _check_attribute(name, parameters.score_type)
+        if name not in ATTRIBUTES:
+            raise Refused(400, f"Unknown requested attribute: {name}")
+        _check_type(name, parameters.score_type)
     pieces = [text[start:end] for start, end in sentences(text)] if asked.span_annotations else [text]
     whole, *parts = scored(await call.station.assess([text, *pieces] if pieces[1:] else [text]))
     edges = list(pairwise([0, *accumulate(len(piece.encode("utf-16-le")) // 2 for piece in pieces)]))
@@ -61,7 +63,7 @@ async def analyze(call: Caller) -> Response:
         summary, *each = (
             Score(ATTRIBUTES[name](assessment.scores), "PROBABILITY") for assessment in (whole, *(parts or [whole]))
         )
-        spans = [SpanScore(*edge, score) for edge, score in zip(edges, each, strict=True)]
+        spans = [SpanScore(score, *edge) for edge, score in zip(edges, each, strict=True)]
         spans = [span for span in spans if span.score.value >= parameters.score_threshold]
         if (is_reached := summary.value >= parameters.score_threshold) or spans:
             answers[name] = AttributeScores(spans, summary if is_reached else None)
@@ -76,13 +78,13 @@ async def suggestscore(call: Caller) -> Response:
     text = _text(asked)
     if not asked.attribute_scores:
         raise Refused(400, "Missing attribute_scores", "attributeScores")
-    for name, given in asked.attribute_scores.items():
+    length = len(text.encode("utf-16-le")) // 2
+    for name, given in asked.attribute_scores.items():  # Of any name: some versions of Coral send APPROVED or DELETED.
         scores = [span.score for span in given.span_scores] + ([given.summary_score] if given.summary_score else [])
-        length = len(text.encode("utf-16-le")) // 2
-        if not scores or not all(span.begin < span.end <= length for span in given.span_scores):
+        if not scores or not all(span.begin <= span.end <= length for span in given.span_scores):
             raise Refused(400, f"attribute_scores for {name} needs a summary_score, or span_scores within the text")
         for score in scores:
-            _check_attribute(name, score.type)
+            _check_type(name, score.type)
     named = _CORAL_TOKEN.fullmatch(asked.client_token)
     await feedback.save(call.database, call.site, named[1] if named else None, text, asked.attribute_scores)
     return json(SuggestCommentScoreResponse([language_of(text)], _languages(asked), asked.client_token))
@@ -112,8 +114,6 @@ def _text(asked: AboutComment) -> str:
     return comment.text
 
 
-def _check_attribute(name: str, score_type: ScoreType) -> None:
-    if name not in ATTRIBUTES:
-        raise Refused(400, f"Unknown requested attribute: {name}")
+def _check_type(name: str, score_type: ScoreType) -> None:
     if score_type not in ("SCORE_TYPE_UNSPECIFIED", "PROBABILITY"):
         raise Refused(400, f"Requested score type {score_type} is not supported by attribute {name}")

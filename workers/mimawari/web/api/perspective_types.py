@@ -36,15 +36,15 @@ class AttributeParameters(_Message):
     score_threshold: float = 0
 
 
-class Score(_Message):
-    value: Probability
-    type: ScoreType = "SCORE_TYPE_UNSPECIFIED"
+class Score(_Message, omit_defaults=False):
+    value: Probability = 0
+    type: ScoreType = "PROBABILITY"
 
 
-class SpanScore(_Message):
-    begin: Offset
-    end: Offset
+class SpanScore(_Message, omit_defaults=False):
     score: Score
+    begin: Offset = 0
+    end: Offset = 0
 
 
 class AttributeScores(_Message):

@@ -5,11 +5,11 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from mimawari.web.api import check, comments, discovery, events, openai, perspective, reports, spec
+from mimawari.web.api import check, comments, discovery, events, openai, perspective, reports, sections, spec
 from mimawari.web.api.errors import json
 from mimawari.web.console.visit import Anyone
 
-ROUTERS = [module.router for module in (check, events, comments, reports, perspective, discovery, openai)]
+ROUTERS = [module.router for module in (check, events, comments, sections, reports, perspective, discovery, openai)]
 router = APIRouter()
 
 

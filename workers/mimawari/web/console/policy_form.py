@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from mimawari.errors import Rebuff
 from mimawari.events.scores import SCORE_NAMES
@@ -27,7 +27,11 @@ def fields(policy: Policy) -> dict[str, str]:
     values = {name: "\n".join(map(str, getattr(policy, name))) for name in _LISTS}
     values |= {name: f"{getattr(policy, name) * 100:.10g}" for name in _RATES}
     values |= {name: "on" for name in _SWITCHES if getattr(policy.rules, name)}
-    values |= {"max_links": str(policy.rules.max_links), "watch_only": "on" * policy.watch_only}
+    values |= {
+        "max_links": str(policy.rules.max_links),
+        "watch_only": "on" * policy.watch_only,
+        "close_flames": "on" * policy.close_flames,
+    }
     for name, override in policy.thresholds.items():
         values |= {f"{level}_{name}": str(at) for level, at in asdict(override).items() if at is not None}
     for reason, wordings in policy.clauses.items():
@@ -62,7 +66,12 @@ def read(form: Mapping[str, str]) -> Policy:
     }
     document: dict[str, object] = {name: lines(form.get(name, "")) for name in _LISTS}
     document |= {name: round(_number(form.get(name, ""), label, 100) / 100, 12) for name, label in _RATES.items()}
-    document |= {"version": 0, "watch_only": bool(form.get("watch_only")), "rules": rules}
+    document |= {
+        "version": 0,
+        "watch_only": bool(form.get("watch_only")),
+        "close_flames": bool(form.get("close_flames")),
+        "rules": rules,
+    }
     document["how_to_appeal"] = _wordings(form, "appeal")
     try:
         return msgspec.convert(document | {"thresholds": thresholds, "clauses": clauses}, Policy)
@@ -72,7 +81,9 @@ def read(form: Mapping[str, str]) -> Policy:
 
 def differences(before: Policy, after: Policy) -> list[str]:
     """Lines of TOML that start with - or +, each under its table's heading."""
-    old, new = (msgspec.toml.encode(replace(each, version=0)).decode().splitlines() for each in (before, after))
+    changed_names = [name for name in Policy.__struct_fields__[1:] if getattr(before, name) != getattr(after, name)]
+    parts = ({name: getattr(each, name) for name in changed_names} for each in (before, after))
+    old, new = (msgspec.toml.encode(each).decode().splitlines() for each in parts)
     changed: list[str] = []
     heading = ""
     for line in list(difflib.unified_diff(old, new, n=len(old) + len(new)))[3:]:
