@@ -72,7 +72,7 @@ def test_watch_beside_a_worker(benchmark, report, new_settings, start_worker):
                     spent[rig is feeding].append((cpu_seconds(rig.worker) - before) / SIZE * 1e6)
 
         benchmark.pedantic(in_turns, rounds=1)
-    worker, (fed, unfed) = SIZE / np.median(seconds), (np.median(spent[each]) for each in (True, False))
+    worker, (fed, unfed) = SIZE / np.median(seconds), (float(np.median(spent[each])) for each in (True, False))
     report(worker_per_second=round(worker), worker_cpu_us={"with signals": round(fed, 1), "without": round(unfed, 1)})
     shapes = {
         "100 articles": (200_000, 100, 500),

@@ -135,10 +135,9 @@ class Docket:
             )
             messages.append((message_key(key), body))
         await bulk.append(self._connection, tables.decisions, rows)
-        await outbox.post(self._connection, "decisions", messages)
         signals = [
             (message_key(key), msgspec.json.encode(Signals(*key, some[start : start + _SIGNALS_A_MESSAGE])))
             for key, some in self.signals.items()
             for start in range(0, len(some), _SIGNALS_A_MESSAGE)
         ]
-        await outbox.post(self._connection, "signals", signals)
+        await outbox.post_all(self._connection, {"decisions": messages, "signals": signals})

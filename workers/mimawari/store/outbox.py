@@ -1,6 +1,6 @@
 """Messages that are committed and not yet on their topic."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ WHOLE = ("decisions", "signals", "alerts")
 LEASE = timedelta(seconds=10)
 ROWS_A_CLAIM = 16
 _UNWANTED_AT_ONCE = 200
+_POSTING = outbox.insert().inline()
 _PARCEL = outbox.c.id, outbox.c.topic, outbox.c.messages
 
 
@@ -30,10 +31,12 @@ class Parcel(NamedTuple):
 
 
 async def post(connection: AsyncConnection, topic: str, messages: Sequence[Message]) -> None:
-    if messages:
-        await connection.execute(
-            outbox.insert().inline(), {"topic": topic, "messages": msgspec.msgpack.encode(messages)}
-        )
+    await post_all(connection, {topic: messages})
+
+
+async def post_all(connection: AsyncConnection, topics: Mapping[str, Sequence[Message]]) -> None:
+    if rows := [{"topic": topic, "messages": msgspec.msgpack.encode(some)} for topic, some in topics.items() if some]:
+        await connection.execute(_POSTING, rows)
 
 
 async def claim(database: Database) -> list[Parcel]:

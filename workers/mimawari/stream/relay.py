@@ -3,8 +3,6 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 
 from mimawari.store import dead_letters, outbox
 from mimawari.store.database import Database
@@ -13,7 +11,6 @@ from mimawari.stream.patience import Patience
 from mimawari.stream.topics import INBOUND, REPLAYED, Publisher, create_topics
 
 _LETTERS_AT_ONCE = 50
-_TOPIC = attrgetter("topic")
 _POLL = 0.2
 """How soon a row is seen that another process wrote and does not send."""
 
@@ -56,20 +53,21 @@ class Relay:
         if not parcels:
             return False
         # 2. Wait for acks=all.
-        for topic, some in groupby(sorted(parcels, key=_TOPIC), _TOPIC):
-            messages = [message for parcel in some for message in parcel.messages]
-            if topic in outbox.WHOLE:
-                await self._publish(topic, messages)
-                continue
+        by_topic: dict[str, list[outbox.Message]] = {}
+        for parcel in parcels:
+            by_topic.setdefault(parcel.topic, []).extend(parcel.messages)
+        if whole := {topic: by_topic.pop(topic) for topic in outbox.WHOLE if topic in by_topic}:
+            await self._publish(whole)
+        for topic, messages in by_topic.items():
             for start in range(0, len(messages), _LETTERS_AT_ONCE):
                 ids = [key.decode() for key, _ in messages[start : start + _LETTERS_AT_ONCE]]
                 read = partial(dead_letters.messages, self._database, topic, ids)
-                await self._publish(topic, await self._patiently("letters", read))
+                await self._publish({topic: await self._patiently("letters", read)}, replayed=topic in INBOUND)
         # 3. Only then mark them. A crash before this sends them again, which is harmless.
         await self._patiently("mark", partial(outbox.mark_sent, self._database, parcels))
         return len(parcels) == outbox.ROWS_A_CLAIM
 
-    async def _publish(self, topic: str, messages: list[outbox.Message]) -> None:
-        headers = [REPLAYED] if topic in INBOUND else []
-        await self._patiently("publish", partial(self._publisher.publish, topic, messages, headers), overdue=5)
-        metrics.PUBLISHED.labels(topic).inc(len(messages))
+    async def _publish(self, topics: dict[str, list[outbox.Message]], replayed: bool = False) -> None:
+        await self._patiently("publish", partial(self._publisher.publish_all, topics, [REPLAYED] * replayed), overdue=5)
+        for topic, messages in topics.items():
+            metrics.PUBLISHED.labels(topic).inc(len(messages))

@@ -1,7 +1,7 @@
 """The topics, and writing to them."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, Self
 from zlib import crc32
 
@@ -55,12 +55,20 @@ class Publisher:
         self._producer: Any = None
 
     async def publish(self, topic: str, messages: Sequence[Message], headers: Sequence[tuple[str, bytes]] = ()) -> None:
+        await self.publish_all({topic: messages}, headers)
+
+    async def publish_all(
+        self, topics: Mapping[str, Sequence[Message]], headers: Sequence[tuple[str, bytes]] = ()
+    ) -> None:
         """Returns once every in-sync replica has every message, waiting for brokers that are away.
 
         After a failure, some may have arrived.
         """
         try:
-            await self._publish(self.settings.topic_prefix + topic, messages, list(headers))
+            prefix, acknowledgements = self.settings.topic_prefix, []
+            for topic, messages in topics.items():
+                acknowledgements += await self._send(prefix + topic, messages, list(headers))
+            await asyncio.gather(*acknowledgements)
         except KafkaError:
             # An idempotent producer stays failed after some errors, so the next attempt gets a new one.
             await self.close()
@@ -77,7 +85,9 @@ class Publisher:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _publish(self, topic: str, messages: Sequence[Message], headers: list[tuple[str, bytes]]) -> None:
+    async def _send(
+        self, topic: str, messages: Sequence[Message], headers: list[tuple[str, bytes]]
+    ) -> list[Awaitable[object]]:
         if self._producer is None:
             self._producer = AIOKafkaProducer(
                 bootstrap_servers=brokers(self.settings),
@@ -100,7 +110,7 @@ class Publisher:
                     batch = producer.create_batch()
             if share:
                 acknowledgements.append(await producer.send_batch(batch, topic, partition=partition))
-        await asyncio.gather(*acknowledgements)
+        return acknowledgements
 
 
 async def stop_client(client: Any) -> None:
