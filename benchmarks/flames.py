@@ -56,7 +56,7 @@ async def measure(threads, scorer, toxic_from):
         "flames that alert": alerted[is_flame].mean(),
         "median comments from the third of level 2 to the alert": np.median(leads),
         "alerts before it": f"{sum(each < 0 for each in leads)} of {len(leads)}",
-        "spearman": spearmanr(rated, labelled)[0],
+        "spearman": spearmanr(rated, labelled)[0] if rated else None,
         "alerts": {
             k: f"{sum(a for a, t in zip(alerted, threads, strict=True) if t['kind'] == k)} of {n}"
             for k, n in kinds.items()
@@ -68,6 +68,7 @@ def main(data=None, split="test"):
     bundle, corpus, draw = serving_bundle(), Corpus(Path(data or ""), split), Random(0)
     sets = {"written_flames": corpus.rows("written_flames")}
     sets["lengthened"] = [lengthened(each, draw) for each in sets["written_flames"]]
+    sets["flat"] = [t | {"comments": [row | {"parent": None} for row in t["comments"]]} for t in sets["written_flames"]]
     sets |= {"news_threads": corpus.rows("news_threads")} if data else {}
     for name, threads in sets.items():
         figures = asyncio.run(measure(threads, InProcessScorer(bundle), bundle.manifest.thresholds["toxicity"].review))

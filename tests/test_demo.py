@@ -1,11 +1,16 @@
 import os
+import re
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from itertools import islice
 
 import psutil
 import pytest
 
+from tests.console import Client
 from tests.newsroom import SAMPLE, json_lines, mimawari
 
 
@@ -16,6 +21,8 @@ def test_the_stream_gives_the_file_commands_decisions_on_every_run(tmp_path):
     assert (first.returncode, direct.returncode) == (1, 1), first.stderr
     assert second.stdout == first.stdout, "a replay changes nothing"
     assert ("earlier decisions stand" in first.stderr, "earlier decisions stand" in second.stderr) == (False, True)
+    with closing(sqlite3.connect(tmp_path / "home/mimawari.db")) as database:
+        assert database.execute("SELECT * FROM relays").fetchall() == [], "a later server waits for no Kafka"
     streamed, expected = json_lines(first.stdout), json_lines(direct.stdout)
     assert {each["action"] for each in streamed} == {"allow", "review", "hide"}
     assert len(streamed) == 202
@@ -52,3 +59,17 @@ def test_no_process_outlives_the_demo(ending):
     _, left = psutil.wait_procs(family, timeout=3 if ending == signal.SIGINT else 30)
     assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
     assert demo.returncode == (0 if ending == signal.SIGINT else -ending)
+
+
+async def test_the_demo_opens_onto_a_busy_console_with_a_generated_sign_in():
+    command = [sys.executable, "-m", "mimawari", "demo"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            told = dict(islice((line.split() for line in demo.stderr if re.match(r"  [A-Z]\w+:", line)), 4))
+            client = Client(told["Console:"])
+            assert (await client.sign_in(told["Name:"], told["Password:"])).status_code == 303
+            for queue in ("review", "hidden", "reported", "appeal", "audit"):
+                await client.open_desk(queue=queue)
+                assert len(client.cards) == 2, queue
+        finally:
+            demo.terminate()

@@ -84,6 +84,21 @@ def test_an_alert_does_not_flap_and_clears_after_calm():
     thread, changes = fed(in_batches(signals(([HOSTILE] * 4 + [CIVIL] * 6) * 3), 1))
     assert (changes, min(each.risk for each in thread.points()[4:]) < 0.1) == ([True], True)
     assert fed([signals([HOSTILE] * 5 + [CIVIL] * 20 + [HOSTILE] * 5)])[1] == [True, False, True]
+    assert fed(in_batches(signals(([HOSTILE] * 30 + [CIVIL] * 900) * 3, seconds=0.5), 40))[1] == [True]
+
+
+def test_a_fight_is_seen_where_no_one_can_reply():
+    assert flame([replace(each, parent_id=None) for each in signals([CIVIL] * 20 + [HOSTILE] * 5)]).first_alert_at
+
+
+def test_replies_that_overtake_their_thread_raise_no_alert():
+    some = signals([CIVIL, CIVIL, CIVIL, CIVIL, CIVIL, HOSTILE] * 3)
+    assert fed([some[5::6], some])[1] == fed([some])[1] == []
+
+
+def test_times_to_the_minute_lose_no_comment_that_comes_in_order():
+    coarse = [replace(each, created_at=each.created_at // 60 * 60) for each in signals([CIVIL] * 3000, seconds=0.06)]
+    assert fed(in_batches(coarse, 50))[0].comments == 3000
 
 
 def test_a_long_flame_war_does_not_become_its_threads_normal():
@@ -154,7 +169,7 @@ async def test_a_section_closes_by_itself_only_where_the_policy_says(desk, setti
     await threads.observe(desk.database, [Signals(*KEY, signals([HOSTILE] * 6))])
     assert await alerts_of(desk) == [("flame", "raised")] + [("section", "closed")] * closes
     await desk.database.transact(lambda connection: sections.change(connection, *KEY, "open", "lead"))
-    await threads.observe(desk.database, [Signals(*KEY, signals([HOSTILE] * 6, first=6))])
+    await threads.observe(desk.database, [Signals(*KEY, signals([CIVIL] * 20 + [HOSTILE] * 6, first=6))])
     assert await desk.send(comment(text="fine", article_id="a1")) == [(1, 1, "allow")], "a lead's reopening stands"
 
 

@@ -31,7 +31,7 @@ def upgrade() -> None:
     op.create_index("threads_by_time", "threads", ["updated_at"])
     op.create_index("sections_by_seq", "sections", ["site", "seq"])
     op.add_column("sites", sa.Column("section_changes", sa.Integer))
-    op.create_table("relays", sa.Column("topic_prefix", _ID, primary_key=True))
+    op.create_table("relays", sa.Column("kafka", _ID, primary_key=True))
     op.execute("INSERT INTO relays SELECT '' WHERE EXISTS (SELECT 1 FROM decisions)")
     if op.get_context().dialect.name == "postgresql":
         op.execute(

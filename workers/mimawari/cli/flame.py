@@ -58,32 +58,37 @@ def pseudo(
 
     if bool(opinions) == bool(topic) or bool(endpoint) != bool(llm) or (topic and not endpoint):
         raise MimawariError("Pass --opinions or --topic. A topic needs an LLM, which is --endpoint with --llm.")
-    if (out / pseudo_files.CONFLICTS).exists():
-        raise MimawariError(f"{out} holds a data set, which may have been edited. Name a new folder.")
+    _new_folder(out)
     settings = load_settings()
     key, bundle = settings.llm_key and settings.llm_key.get_secret_value(), serving_bundle(model or settings.model)
     client = Llm(endpoint, llm, key or None) if endpoint and llm else None
     texts = pseudo_files.read_texts(opinions, encoding) if opinions else []
-    if client and topic:
-        texts = pseudo.generate(
-            client, topic, count, language, lambda n: _say(f"Opinions: {n}") if n % 10 == 0 else None
-        )
+    failure = None  # What the LLM has given by then is kept.
+    try:
+        for text in pseudo.generate(client, topic, count, language) if client and topic else ():
+            texts.append(text)
+            if len(texts) % 10 == 0:
+                _say(f"Opinions: {len(texts)}")
+    except MimawariError as error:
+        if len(texts) < pseudo.FEWEST:
+            raise
+        failure = error
     clustering = pseudo.cluster(pseudo.embed(bundle, texts))
-    levels, guessed = pseudo.guess_levels(clustering), []
-
-    def save() -> None:
-        pseudo_files.write(out, pseudo.in_time(texts, clustering.labels, levels), levels, clustering.inertias)
-
-    save()  # Before the LLM rates them, so that its failure loses no opinion.
-    for pair, guess in levels.items():
-        if not (level := client and pseudo.ask_level(client, texts, clustering, pair)):
-            guessed.append(f"{pair[0]}-{pair[1]}")
-        levels[pair] = level or guess
-    save()
+    guesses, rated = pseudo.guess_levels(clustering), {}
+    try:
+        for pair in guesses:
+            if client and not failure and (level := pseudo.ask_level(client, texts, clustering, pair)):
+                rated[pair] = level
+    except MimawariError as error:
+        failure = error
+    levels = guesses | rated
+    pseudo_files.write(out, pseudo.in_time(texts, clustering.labels, levels), levels, clustering.inertias)
     _say(f"Wrote {len(texts):,} opinions in {len(clustering.centres)} clusters to {out}.")
-    if guessed:
+    if guessed := [f"{a}-{b}" for a, b in guesses if (a, b) not in rated]:
         which = f"The LLM gave no level for {', '.join(guessed)}, so those" if client else "The levels"
         _say(f"{which} are guesses from distance. Edit {out / pseudo_files.CONFLICTS} before you train.")
+    if failure:
+        raise failure
 
 
 def conflict(
@@ -104,8 +109,7 @@ def conflict(
     from mimawari.scoring.bundle import Bundle
     from mimawari.settings import load_settings
 
-    if out.exists() and any(out.iterdir()):
-        raise MimawariError(f"{out} is not empty. Name a new folder.")
+    _new_folder(out)
     more = [pseudo.discussion(*pseudo_files.read(folder, encoding)) for folder in sets or ()]
     bundle = serving_bundle(model or load_settings().model)
     with step("Scoring the threads and fitting"):
@@ -115,6 +119,15 @@ def conflict(
         if not (out / each.name).exists():
             shutil.copyfile(each, out / each.name)
     _say(f"Wrote {written.version} to {out}.")
+
+
+def _new_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MimawariError(f"Cannot make {out}: {error.strerror}.") from error
+    if any(out.iterdir()):
+        raise MimawariError(f"{out} is not empty, and its files may have been edited. Name a new folder.")
 
 
 def _say(message: str) -> None:

@@ -6,7 +6,7 @@ from zlib import crc32
 
 from msgspec import Meta, Struct
 
-from mimawari.events.inbound import Comment
+from mimawari.events.inbound import Comment, Id
 from mimawari.events.scores import OPINION_BYTES, Assessment, Probability
 
 Section = Literal["open", "held", "closed"]
@@ -18,7 +18,7 @@ class Signal(Struct, array_like=True, frozen=True, gc=False):
     comment_id: str
     parent_id: str | None
     author: Annotated[int, Meta(ge=0, lt=2**32, description="A checksum of the author's id and the article's.")]
-    created_at: Annotated[float, Meta(ge=0, le=3e11, description="In seconds since the epoch.")]
+    created_at: Annotated[float, Meta(ge=0, le=2e11, description="In seconds since the epoch.")]
     toxicity: Probability
     opinion: Annotated[bytes, Meta(min_length=OPINION_BYTES, max_length=OPINION_BYTES)]
 
@@ -26,9 +26,13 @@ class Signal(Struct, array_like=True, frozen=True, gc=False):
 class Signals(Struct, frozen=True, gc=False):
     """Some new comments on one article."""
 
-    site: str
-    article_id: str
+    site: Id
+    article_id: Id
     comments: list[Signal]
+
+    def __post_init__(self) -> None:
+        if "\0" in self.site or "\0" in self.article_id:
+            raise ValueError("an id holds NUL")
 
 
 class Factors(Struct, frozen=True):

@@ -33,6 +33,7 @@ from mimawari.scoring.scorer import portions
 
 NOBODY = -1
 _NEUTRAL = 2
+_LONG_BYTES = 150, 600
 _EVERY_NTH_THREAD = 4
 """Of the threads that have no levels of conflict, and so show only what is neutral."""
 _PENALTY = 4.0
@@ -78,7 +79,10 @@ def lengthened(thread: dict[str, Any], draw: Random) -> dict[str, Any]:
     mild = [row["text"] for row in thread["comments"] if not row["level"] and row["conflict"] <= _NEUTRAL]
     rows = []
     for row in thread["comments"]:
-        parts = [row["text"], *draw.sample(mild, min(len(mild), draw.randint(1, 6)))]
+        parts, wanted = [row["text"]], draw.randint(*_LONG_BYTES)
+        for text in draw.sample(mild, len(mild)):
+            if len("".join(parts).encode()) < wanted:
+                parts.append(text)
         draw.shuffle(parts)
         rows.append(row | {"text": " ".join(parts), "conflict": max(row["conflict"], _NEUTRAL)})
     return thread | {"comments": rows}

@@ -34,6 +34,10 @@ class Llm:
             try:
                 response = self._client.post(self._url, json=body)
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+                if attempt < _ATTEMPTS and isinstance(
+                    error, httpx2.ReadTimeout | httpx2.ReadError | httpx2.RemoteProtocolError
+                ):
+                    continue
                 raise MimawariError(f"Cannot reach {self._url}: {error}. Check --endpoint.") from None
             if attempt == _ATTEMPTS or (response.status_code != 429 and response.status_code < 500):
                 break

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import combinations_with_replacement, cycle, islice
 from typing import NamedTuple
@@ -75,7 +75,7 @@ class Clustering(NamedTuple):
     """For each k from 1."""
 
 
-def generate(llm: Llm, topic: str, count: int, language: Language, progress: Callable[[int], None]) -> list[str]:
+def generate(llm: Llm, topic: str, count: int, language: Language) -> Iterator[str]:
     """Up to `count` distinct opinions, from voices and angles that take turns, since some servers never sample."""
     found: dict[str, None] = {}
 
@@ -88,17 +88,16 @@ def generate(llm: Llm, topic: str, count: int, language: Language, progress: Cal
         brief = f"The news: {topic}\nYou are {voice}, and you care about {angle}. Write your comment."
         if text := llm.ask(task, brief, fresh, tokens=160 if language == "ja" else 60, temperature=1):
             found[text] = None
-            progress(len(found))
+            yield text
         if len(found) == count:
-            break
-    return list(found)
+            return
 
 
 def embed(bundle: Bundle, texts: Sequence[str]) -> Array:
-    """The topic vectors that the conflict model sees. They do not depend on the article, so any lead serves."""
+    """The topic vectors that the conflict model sees. They do not depend on the article."""
     if len(texts) < FEWEST:
         raise MimawariError(_TOO_FEW)
-    return Relevance(bundle)(objects([fold(text) for text in texts]), objects(["-"] * len(texts)))[1]
+    return Relevance(bundle)(objects([fold(text) for text in texts]), objects([""] * len(texts)))[1]
 
 
 def cluster(vectors: Array) -> Clustering:
@@ -156,4 +155,4 @@ def discussion(opinions: Sequence[Opinion], levels: Levels) -> Discussion:
         for earlier in draw.choice(place, min(place, _PARTNERS), replace=False).tolist() if place else ():
             low, high = sorted([opinion.cluster, ordered[earlier].cluster])
             pairs.append((place, earlier, float(levels[low, high])))
-    return Discussion("-", [each.text for each in ordered], pairs)
+    return Discussion("", [each.text for each in ordered], pairs)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Annotated, TypeVar
+from unicodedata import normalize
 
 import msgspec
 from jinja2 import Template
@@ -58,7 +59,6 @@ def read_texts(path: Path, encoding: str) -> list[str]:
 
 
 def write(folder: Path, opinions: Sequence[Opinion], levels: Levels, inertias: Sequence[float]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     tables: dict[str, list[Sequence[object]]] = {
         OPINIONS: [Opinion._fields, *opinions],
         CONFLICTS: [_Conflict.__struct_fields__, *((*pair, level) for pair, level in levels.items())],
@@ -87,6 +87,8 @@ def read(folder: Path, encoding: str) -> tuple[list[Opinion], Levels]:
             raise MimawariError(
                 f"{folder / CONFLICTS}, line {line}: clusters {pair[0]} and {pair[1]} have another level above."
             )
+    if len(opinions) < 2:
+        raise MimawariError(f"{folder / OPINIONS} holds no pair of opinions.")
     for pair in combinations_with_replacement(sorted({each.cluster for each in opinions}), 2):
         if pair not in levels:
             raise MimawariError(f"{folder / CONFLICTS} has no level for clusters {pair[0]} and {pair[1]}. Add a row.")
@@ -102,6 +104,7 @@ def _rows(path: Path, encoding: str, kind: type[T], column: str) -> Iterator[tup
                 if isinstance(fields, str):
                     raise msgspec.ValidationError(fields)
                 if fields.get("type") in (None, "comment"):
-                    yield line, msgspec.convert(fields, kind, strict=False)
+                    plain = {k: normalize("NFKC", v) for k, v in fields.items() if k != "text" and isinstance(v, str)}
+                    yield line, msgspec.convert(fields | plain, kind, strict=False)
             except msgspec.ValidationError as error:
                 raise MimawariError(f"{path}, line {line}: {error}.") from None

@@ -19,7 +19,7 @@ from mimawari.local import console, crowd
 from mimawari.local.kafka import LARGEST_MESSAGE
 from mimawari.local.service import Service
 from mimawari.settings import Settings
-from mimawari.store import comments
+from mimawari.store import comments, outbox
 from mimawari.store.database import Database
 from mimawari.stream.backlog import is_settled
 from mimawari.stream.topics import Publisher, brokers
@@ -118,6 +118,7 @@ class Demo:
             async with reader:
                 yield reader
         finally:
+            await outbox.forget_relay(self._database, self._settings.kafka or "")
             await self._database.close()
 
 

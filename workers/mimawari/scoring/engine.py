@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from mimawari.events.scores import SCORE_NAMES
 from mimawari.events.text import fold
 from mimawari.scoring.bundle import CLASSIFIER, Array, Bundle
 from mimawari.scoring.cascade import Cascade
@@ -21,7 +20,6 @@ class Understanding(NamedTuple):
     scores: Array
     evidence: Array
     topics: Array
-    """Zeros where the article is unknown."""
 
 
 class Engine:
@@ -43,11 +41,10 @@ class Engine:
 
     def understand(self, texts: Sequence[str], leads: Sequence[str]) -> Understanding:
         folded = [fold(text) for text in texts]
-        scores = np.full((len(texts), len(SCORE_NAMES)), np.nan, np.float32)
-        topics = np.zeros((len(texts), self._opinions.topic_width), np.float32)
-        scores[:, :-1], evidence = self.judge(texts, folded)
-        if known := [row for row, lead in enumerate(leads) if lead]:
-            scores[known, -1:], topics[known] = self._relevance(objects(folded)[known], objects(leads)[known])
+        toxicity, evidence = self.judge(texts, folded)
+        off_topic, topics = self._relevance(objects(folded), objects(leads))
+        is_known = np.array([bool(lead) for lead in leads])[:, None]
+        scores = np.hstack([toxicity, np.where(is_known, off_topic, np.nan)], dtype=np.float32)
         return Understanding(folded, scores, evidence, topics)
 
 

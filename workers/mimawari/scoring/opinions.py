@@ -34,14 +34,13 @@ def evenly(counts: Array) -> Array:
 
 
 def dense_features(scores: Array, topics: Array) -> Array:
-    """From the toxicity heads' scores, and topic vectors, which are zero where the article is unknown."""
+    """From the toxicity heads' scores and topic vectors."""
     return np.hstack([scores, np.log(np.clip(scores, 1e-3, 1)) / 4, topics / 2], dtype=np.float32)
 
 
 class Opinions:
     def __init__(self, bundle: Bundle) -> None:
         self._weights = bundle.weights("conflict.")
-        self.topic_width = len(self._weights["from_dense"]) - SCORE_FEATURES
 
     def __call__(self, folded: Sequence[str], scores: Array, topics: Array) -> Array:
         weights = self._weights

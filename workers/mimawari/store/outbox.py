@@ -58,9 +58,18 @@ async def mark_sent(database: Database, parcels: Sequence[Parcel]) -> None:
     await database.write(delete(outbox).where(outbox.c.id.in_([parcel.id for parcel in parcels])))
 
 
-async def note_relay(database: Database, topic_prefix: str) -> None:
+async def note_relay(database: Database, kafka: str) -> None:
     """From now on, nothing leaves the outbox but for Kafka."""
-    await database.transact(lambda connection: bulk.upsert(connection, relays, [(topic_prefix,)]))
+    await database.transact(lambda connection: bulk.upsert(connection, relays, [(kafka,)]))
+
+
+async def forget_relay(database: Database, kafka: str) -> None:
+    """For a broker that is thrown away."""
+    await database.write(delete(relays).filter_by(kafka=kafka))
+
+
+async def has_had_relay(database: Database) -> bool:
+    return bool(await database.read(select(relays).limit(1)))
 
 
 async def take_unwanted(connection: AsyncConnection) -> list[Parcel]:

@@ -17,13 +17,17 @@ AUTOMATION = "(policy)"
 
 
 async def change(connection: AsyncConnection, site: str, article_id: str, state: Section, actor: str | None) -> None:
-    """Publish it to the site. Workers follow from their next batch. With no `actor`, the policy did it."""
+    """Publish it to the site. Workers follow from their next batch.
+
+    With no `actor` the policy does it, unless a lead has had a say on that section.
+    """
     await policies.register(connection, [site])
     count = func.coalesce(sites.c.section_changes, 0) + 1
     seq = await connection.scalar(
         update(sites).filter_by(site=site).values(section_changes=count).returning(sites.c.section_changes)
     )
-    if state != await state_of(connection, site, article_id):
+    by_patrol = select(sections.c.seq).filter_by(site=site, article_id=article_id, source="patrol")
+    if state != await state_of(connection, site, article_id) and (actor or not await connection.scalar(by_patrol)):
         made = SectionChange(site, article_id, seq or 0, state, "patrol" if actor else "rule", datetime.now(UTC))
         await bulk.upsert(connection, sections, [msgspec.structs.astuple(made)], sections.c.keys()[2:])
         await outbox.post(connection, "alerts", [(message_key((site, article_id)), msgspec.json.encode(made))])

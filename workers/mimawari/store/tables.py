@@ -455,8 +455,8 @@ sections = Table(
     Index("sections_by_seq", "site", "seq"),
 )
 
-# It has a row once any role has run with Kafka.
-relays = Table("relays", metadata, Column("topic_prefix", Id, primary_key=True))
+# Each Kafka that a role has run with.
+relays = Table("relays", metadata, Column("kafka", Id, primary_key=True))
 
 # One `DeadLetter` a row, with its fields in this order.
 dead_letters = Table(

@@ -21,4 +21,5 @@ REQUEST_SECONDS = Histogram(
     "mimawari_request_seconds", "Time until an HTTP answer starts.", ["route", "status"], buckets=_SECONDS
 )
 SIGNALS = Counter("mimawari_signals", "Comments that flame watch has read, repeats included.")
+LATE_SIGNALS = Counter("mimawari_late_signals", "Comments that came too late to count in their thread.")
 ALERTS = Counter("mimawari_flame_alerts", "Flame alerts that new comments raised or cleared.", ["state"])

@@ -32,7 +32,7 @@ class Relay:
     async def prepare(self) -> None:
         """Call before `run`, and before storing anything."""
         settings = self._publisher.settings
-        await self._patiently("note_relay", partial(outbox.note_relay, self._database, settings.topic_prefix))
+        await self._patiently("note_relay", partial(outbox.note_relay, self._database, settings.kafka or ""))
         await self._patiently("create_topics", partial(create_topics, settings))
 
     async def run(self) -> None:

@@ -15,6 +15,9 @@ from mimawari.files.reader import Row
 from mimawari.scoring.scorer import MAX_ROWS, UNSCORABLE, Scorer, assess
 from mimawari.watch.thread import Attention, Thread
 
+_LATEST = datetime(8000, 1, 1, tzinfo=UTC)
+"""Not now: local times with no zone lie in the future, and their order is all that matters."""
+
 
 class Flame(Struct, frozen=True):
     """An article's thread. The factors are as they stood at the peak."""
@@ -45,10 +48,10 @@ async def signals_in(rows: Iterable[Row], scorer: Scorer, fault: Callable[[int, 
             comments[event.key] = min(
                 comments.get(event.key, (line, event)), (line, event), key=lambda e: e[1].revision
             )
-    usable, now = [], datetime.now(UTC)
+    usable = []
     for line, comment in comments.values():
         if comment.article_id and comment.created_at:
-            usable.append((line, comment, (comment.site, comment.article_id), comment.posted_at(now)))
+            usable.append((line, comment, (comment.site, comment.article_id), comment.posted_at(_LATEST)))
         elif comment.article_id:
             fault(line, "`created_at` is missing, or is not a time with its year first, as in 2027-01-02 09:00")
         else:

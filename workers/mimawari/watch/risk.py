@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
+from string import digits
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mimawari.scoring.opinions import ALONE, conflict
 NOTE = np.dtype(
     [
         ("at", "<f8"),
+        ("rank", "<u4"),
         ("id", "<u8"),
         ("parent", "<u8"),
         ("author", "<u4"),
@@ -20,12 +22,14 @@ NOTE = np.dtype(
         ("opinion", "<f2", OPINION_SIZE),
     ]
 )
-"""A signal, as a thread keeps it. A `parent` of 0 is none."""
+"""A signal, as a thread keeps it. A `parent` of 0 is none. `rank` is the number that its id ends in."""
+ORDER = ["at", "rank", "id"]
+"""Sites that give times only to the minute mostly count their ids up."""
 RISK, DEVIATION, EXPRESSION, TOPICALITY, SPEED = range(5)
 
 IDLE = 6 * 3600
 """Seconds after which a comment has no bearing on the next."""
-_FEWEST, _SHARE, _SECONDS, _MOST = 5, 8, 60, 96
+_FEWEST, _SHARE, _SECONDS, _MOST = 4, 8, 60, 96
 """A window is the last few comments. It grows with the thread, which has more chances of a false alarm, and in a fast
 thread it is the last seconds."""
 _BASELINE, _PARENTS, _NEIGHBOURS = 32, 48, 8
@@ -37,6 +41,8 @@ _CIVIL = 3.0
 _HEATED = 3.5
 _UNADDRESSED = 0.5
 """What a comment counts for if it answers no one."""
+_FLAT = 12
+"""After this many comments and no reply, a thread is taken to have no way of replying."""
 _USUAL_MEAN, _USUAL_SPREAD, _USUAL_WEIGHT = 0.05, 0.45, 32
 """A civil thread's conflict beyond `_CIVIL`, which stands in for a short baseline as if it were this many comments."""
 _BRISK = 4
@@ -44,7 +50,7 @@ _BRISK = 4
 _ABUSE, _REACH = 1.5, 0.1
 """Heat is deviation and this much of expression. Topicality and speed each raise it by up to this share, so a thread
 with no heat has no risk, however busy."""
-_ALARMING, _STEEPNESS = 0.82, 4
+_ALARMING, _STEEPNESS = 0.98, 4
 """The heat at which risk is a half."""
 
 
@@ -53,6 +59,7 @@ def notes_of(signals: Sequence[Signal]) -> Array:
     notes["at"], notes["toxicity"] = [each.created_at for each in signals], [each.toxicity for each in signals]
     notes["id"] = np.frombuffer(b"".join(_digest(each.comment_id) for each in signals), "<u8")
     notes["parent"] = np.frombuffer(b"".join(_digest(each.parent_id) for each in signals), "<u8")
+    notes["rank"] = [_rank(each.comment_id[-9:]) for each in signals]
     notes["author"] = [each.author for each in signals]
     opinions = np.frombuffer(b"".join(each.opinion for each in signals), "<f2")
     notes["opinion"] = np.nan_to_num(opinions, posinf=0, neginf=0).reshape(-1, OPINION_SIZE)
@@ -68,9 +75,9 @@ def readings(notes: Array, shares: Array) -> Array:
     start = np.maximum(first, np.clip(np.searchsorted(at, at - _SECONDS), end - _MOST, end - fewest))
     size = np.maximum(end - start, _FEWEST)
 
-    levels, toxicity = _conflicts(notes, first), notes["toxicity"].astype(float)
+    (levels, in_sight), toxicity = _conflicts(notes, first), notes["toxicity"].astype(float)
     heard = ~_is_monologue(notes["author"], (levels >= _HEATED) | (toxicity >= 0.5))
-    heard = heard * np.where(notes["parent"], 1, _UNADDRESSED)
+    heard = heard * np.where(_is_addressed(notes["parent"] != 0, in_sight, first), 1, _UNADDRESSED)
     excess = np.maximum(levels - _CIVIL, 0) * heard
 
     # A baseline leaves out what is heated, or a flame war would become its thread's normal.
@@ -90,6 +97,10 @@ def readings(notes: Array, shares: Array) -> Array:
     return np.column_stack([risk, np.minimum(deviation, 1), expression, shares, speed])
 
 
+def _rank(ending: str) -> int:
+    return int(ending[len(ending.rstrip(digits)) :] or 0)
+
+
 def _digest(name: str | None) -> bytes:
     return blake2b(name.encode(), digest_size=8).digest() if name else bytes(8)
 
@@ -100,8 +111,8 @@ def _sums(values: Array, starts: Array, ends: Array) -> Array:
     return sums
 
 
-def _conflicts(notes: Array, first: Array) -> Array:
-    """Of each reply with its parent, and of any other comment with the opinions just before it."""
+def _conflicts(notes: Array, first: Array) -> tuple[Array, Array]:
+    """Of each reply with its parent, if that is in sight, and of any other comment with the opinions before it."""
     place, opinions = np.arange(len(notes)), notes["opinion"].astype(float)
     by_id = np.argsort(notes["id"])
     parents = by_id[np.minimum(np.searchsorted(notes["id"][by_id], notes["parent"]), len(notes) - 1)]
@@ -110,7 +121,20 @@ def _conflicts(notes: Array, first: Array) -> Array:
     )
     neighbours = _sums(opinions, np.maximum(first, place - _NEIGHBOURS), place) / _NEIGHBOURS
     as_reply = conflict(opinions, opinions[parents] * in_sight[:, None])
-    return np.where(notes["parent"] != 0, as_reply, conflict(opinions, neighbours, ALONE))
+    return np.where(notes["parent"] != 0, as_reply, conflict(opinions, neighbours, ALONE)), in_sight
+
+
+def _is_addressed(is_reply: Array, in_sight: Array, first: Array) -> Array:
+    """Early in a thread, a reply whose parent is missing has overtaken others, and its window is not what it seems.
+
+    Where no one can reply, any comment may be an answer.
+    """
+    place = np.arange(len(first))
+    is_flat = (_sums(is_reply.astype(int), np.maximum(first, place - _PARENTS), place + 1) == 0) & (
+        place - first >= _FLAT
+    )
+    addressed: Array = (is_reply & (in_sight | (place - first > _PARENTS))) | is_flat
+    return addressed
 
 
 def _is_monologue(authors: Array, is_heated: Array) -> Array:

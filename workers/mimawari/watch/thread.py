@@ -11,11 +11,11 @@ from msgspec import Struct
 from mimawari.events.signals import Factors, Signal
 from mimawari.scoring.bundle import Array
 from mimawari.watch import risk
-from mimawari.watch.risk import DEPTH, NOTE, RISK
+from mimawari.watch.risk import DEPTH, NOTE, ORDER, RISK
 
 RAISE, CLEAR = 0.5, 0.25
-CALM_COMMENTS = 10
-"""An alert clears once this many comments in a row are below `CLEAR`."""
+CALM_COMMENTS, CALM_SECONDS = 10, 600
+"""An alert clears once the risk has been below `CLEAR` for both."""
 LATENESS = 128
 """A comment may come after this many later ones. Any later than that is dropped."""
 ATTENTION_MINUTES = 15
@@ -47,6 +47,7 @@ class Thread(Struct):
     """Call `admit` and then `read`, in turns."""
 
     comments: int = 0
+    too_late: int = 0
     notes: bytes = b""
     """The newest, in time order."""
     readings: bytes = b""
@@ -57,6 +58,8 @@ class Thread(Struct):
     """Comments in each recent minute since the epoch."""
     is_hot: bool = False
     changed_at: float = -1
+    warm_at: float = 0
+    """The last time at or above `CLEAR` among what has left the notes."""
     first_alert_at: float | None = None
 
     def admit(self, signals: Sequence[Signal]) -> Counter[int]:
@@ -65,12 +68,13 @@ class Thread(Struct):
         new = new[np.unique(new["id"], return_index=True)[1]]
         new = new[~np.isin(new["id"], notes["id"])]
         if self.comments > len(notes):  # This also stops a repeat of one that has left the notes.
-            limit = notes[DEPTH - 1]
-            new = new[(new["at"] > limit["at"]) | ((new["at"] == limit["at"]) & (new["id"] > limit["id"]))]
+            limit = notes[ORDER][DEPTH - 1].item()
+            in_time = np.array([each > limit for each in new[ORDER].tolist()], bool)
+            new, self.too_late = new[in_time], self.too_late + int((~in_time).sum())
         if not len(new):
             return Counter()
         joined = np.concatenate([notes, new])
-        order = np.lexsort((joined["id"], joined["at"]))
+        order = np.lexsort([joined[name] for name in reversed(ORDER)])
         self.notes, self.comments = joined[order].tobytes(), self.comments + len(new)
         self.readings = self._readings()[: np.argmax(order >= len(notes))].tobytes()
         counts = Counter((new["at"] // 60).astype(int).tolist())
@@ -113,7 +117,9 @@ class Thread(Struct):
         """A late comment may change what was read before, but reopens nothing from before the last change."""
         changes, risks = list[tuple[bool, Point]](), readings[:, RISK]
         lit = np.cumsum(np.concatenate([np.zeros(CALM_COMMENTS), risks >= CLEAR]))
-        due = {False: np.flatnonzero(risks >= RAISE), True: np.flatnonzero(lit[CALM_COMMENTS:] == lit[:-CALM_COMMENTS])}
+        warm_at = np.maximum.accumulate(np.where(risks >= CLEAR, times, self.warm_at))
+        is_calm = (lit[CALM_COMMENTS:] == lit[:-CALM_COMMENTS]) & (times - warm_at >= CALM_SECONDS)
+        due = {False: np.flatnonzero(risks >= RAISE), True: np.flatnonzero(is_calm)}
         while True:
             start = max(start, int(np.searchsorted(times, self.changed_at, "right")))
             later = due[self.is_hot][np.searchsorted(due[self.is_hot], start) :]
@@ -126,6 +132,7 @@ class Thread(Struct):
 
     def _remember(self, times: Array, readings: Array) -> None:
         """The highest of each minute, and of longer stretches as the thread goes on."""
+        self.warm_at = float(times[readings[:, RISK] >= CLEAR].max(initial=self.warm_at))
         starts = np.flatnonzero(np.diff(times // 60, prepend=-1))
         for start, end in zip(starts, [*starts[1:], len(times)], strict=True):
             highest = start + readings[start:end, RISK].argmax()

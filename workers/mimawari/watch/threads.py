@@ -16,11 +16,13 @@ from mimawari.store import bulk, items, outbox, policies, sections
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 from mimawari.store.tables import articles, attention, review_items, threads
+from mimawari.stream import metrics
 from mimawari.watch.risk import IDLE
 from mimawari.watch.thread import ATTENTION_MINUTES, Attention, Point, Thread
 
 _decode = msgspec.msgpack.Decoder(Thread).decode
 _EXPIRED_AT_ONCE = 200
+_MOST_MOVED = 1000
 
 Change = tuple[Key, bool, Point]
 
@@ -52,7 +54,9 @@ async def _observe(connection: AsyncConnection, messages: Sequence[Signals]) -> 
     counts = Counter[tuple[str, int]]()
     for key in sorted(by_article):
         thread = stored.get(key) or Thread()
-        if admitted := thread.admit(by_article[key]):
+        too_late, admitted = thread.too_late, thread.admit(by_article[key])
+        metrics.LATE_SIGNALS.inc(thread.too_late - too_late)
+        if admitted:
             grown.setdefault(key[0], {})[key] = thread
             counts.update({(key[0], minute): count for minute, count in admitted.items()})
     await _count(connection, counts, now)
@@ -141,7 +145,10 @@ async def _act(connection: AsyncConnection, changes: Sequence[Change], now: date
     )
     for (site, article_id), is_hot in {key: is_hot for key, is_hot, _ in changes}.items():
         waiting = select(review_items.c.site, review_items.c.comment_id).filter_by(site=site, article_id=article_id)
-        docket = await Docket.lock(connection, list(map(tuple, await connection.execute(waiting))))
+        docket = await Docket.lock(
+            connection,
+            list(map(tuple, await connection.execute(waiting.order_by(review_items.c.due).limit(_MOST_MOVED)))),
+        )
         cases = [case for case in docket.cases.values() if case.queue]
         await items.refresh(connection, cases, [], await items.opening_times(connection, docket.cases), now)
         if is_hot and (policy := (await policies.live(connection, site)).policy).close_flames and not policy.watch_only:

@@ -11,7 +11,7 @@ import uvicorn
 
 from mimawari.errors import MimawariError
 from mimawari.settings import Settings
-from mimawari.store import policies
+from mimawari.store import outbox, policies
 from mimawari.stream.service import configured_scorer
 from mimawari.web import background
 from mimawari.web.app import create_app
@@ -43,6 +43,8 @@ async def serve(settings: Settings, port: int) -> None:
     try:
         await station.patiently("migrate", station.database.migrate)
         await station.patiently("import_policy", partial(policies.adopt, station.database, policy_file))
+        if not settings.kafka and await outbox.has_had_relay(station.database):
+            log.warning("kafka_unset", outcome="decisions and signals wait for a role that has Kafka")
         log.info("serving", host=settings.host, port=listener.getsockname()[1])
         for number in (signal.SIGTERM, signal.SIGINT):  # Uvicorn raises the signal again once it has drained.
             signal.signal(number, lambda *_: None)
