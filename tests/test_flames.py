@@ -207,7 +207,7 @@ async def test_without_kafka_the_server_watches_and_its_outbox_does_not_grow(con
     assert (await reviewer.get("/threads/one", params={"article": "t0"})).text.count('<svg class="chart"') == 5
     assert await console.rows(tables.outbox) == []
 
-    await console.database.write(tables.relays.insert().values(topic_prefix=""))
+    await console.database.write(tables.relays.insert().values(kafka=""))
     await console.send(comment(text="fine"))
     await console.catch_up()
     assert await console.rows(tables.outbox), "once there has been a Kafka, decisions wait for it"

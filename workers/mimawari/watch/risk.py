@@ -32,6 +32,7 @@ IDLE = 6 * 3600
 _FEWEST, _SHARE, _SECONDS, _MOST = 4, 8, 60, 96
 """A window is the last few comments. It grows with the thread, which has more chances of a false alarm, and in a fast
 thread it is the last seconds."""
+_LONG = 16
 _BASELINE, _PARENTS, _NEIGHBOURS = 32, 48, 8
 DEPTH = _MOST + _BASELINE + 2 * _PARENTS
 """How many comments before it can bear on a reading."""
@@ -75,9 +76,9 @@ def readings(notes: Array, shares: Array) -> Array:
     start = np.maximum(first, np.clip(np.searchsorted(at, at - _SECONDS), end - _MOST, end - fewest))
     size = np.maximum(end - start, _FEWEST)
 
-    (levels, in_sight), toxicity = _conflicts(notes, first), notes["toxicity"].astype(float)
+    (levels, is_addressed), toxicity = _conflicts(notes, first), notes["toxicity"].astype(float)
     heard = ~_is_monologue(notes["author"], (levels >= _HEATED) | (toxicity >= 0.5))
-    heard = heard * np.where(_is_addressed(notes["parent"] != 0, in_sight, first), 1, _UNADDRESSED)
+    heard = heard * np.where(is_addressed, 1, _UNADDRESSED)
     excess = np.maximum(levels - _CIVIL, 0) * heard
 
     # A baseline leaves out what is heated, or a flame war would become its thread's normal.
@@ -85,7 +86,7 @@ def readings(notes: Array, shares: Array) -> Array:
     known = start - before + _USUAL_WEIGHT
     mean = (_sums(calm, before, start) + _USUAL_WEIGHT * _USUAL_MEAN) / known
     square = (_sums(calm**2, before, start) + _USUAL_WEIGHT * (_USUAL_MEAN**2 + _USUAL_SPREAD**2)) / known
-    # In standard deviations of a short window's mean, whatever this one's size: a busy thread is not a hotter one.
+    # In standard deviations of a short window's mean, whatever this one's size.
     sigmas = (_sums(excess, start, end) / size - mean) / np.sqrt((square - mean**2) / _FEWEST)
 
     rate = _sums(1.0 + (notes["parent"] != 0), start, end) / np.maximum(at - at[start], _SECONDS / 4) * 60
@@ -93,6 +94,7 @@ def readings(notes: Array, shares: Array) -> Array:
     deviation, expression = np.clip(sigmas / 6, 0, None), _sums(toxicity * heard, start, end) / size
     speed = rate / (rate + _BRISK)
     heat = (deviation + _ABUSE * expression) * (1 + _REACH * (shares + speed))
+    heat *= np.maximum(size / _LONG, 1) ** 0.25  # Less of a long window's heat is chance.
     risk = 1 / (1 + np.exp(-_STEEPNESS * (heat / _ALARMING - 1)))
     return np.column_stack([risk, np.minimum(deviation, 1), expression, shares, speed])
 
@@ -112,7 +114,7 @@ def _sums(values: Array, starts: Array, ends: Array) -> Array:
 
 
 def _conflicts(notes: Array, first: Array) -> tuple[Array, Array]:
-    """Of each reply with its parent, if that is in sight, and of any other comment with the opinions before it."""
+    """Of each reply with its parent, and of any other comment with those before it; and which ones answer someone."""
     place, opinions = np.arange(len(notes)), notes["opinion"].astype(float)
     by_id = np.argsort(notes["id"])
     parents = by_id[np.minimum(np.searchsorted(notes["id"][by_id], notes["parent"]), len(notes) - 1)]
@@ -120,21 +122,15 @@ def _conflicts(notes: Array, first: Array) -> tuple[Array, Array]:
         (notes["id"][parents] == notes["parent"]) & (parents < place) & (parents >= np.maximum(first, place - _PARENTS))
     )
     neighbours = _sums(opinions, np.maximum(first, place - _NEIGHBOURS), place) / _NEIGHBOURS
-    as_reply = conflict(opinions, opinions[parents] * in_sight[:, None])
-    return np.where(notes["parent"] != 0, as_reply, conflict(opinions, neighbours, ALONE)), in_sight
-
-
-def _is_addressed(is_reply: Array, in_sight: Array, first: Array) -> Array:
-    """Early in a thread, a reply whose parent is missing has overtaken others, and its window is not what it seems.
-
-    Where no one can reply, any comment may be an answer.
-    """
-    place = np.arange(len(first))
+    is_reply = notes["parent"] != 0
+    # Where no one can reply, any comment may answer those before it.
     is_flat = (_sums(is_reply.astype(int), np.maximum(first, place - _PARENTS), place + 1) == 0) & (
         place - first >= _FLAT
     )
-    addressed: Array = (is_reply & (in_sight | (place - first > _PARENTS))) | is_flat
-    return addressed
+    answered = np.where(is_flat[:, None], neighbours, opinions[parents] * in_sight[:, None])
+    levels = np.where(is_reply | is_flat, conflict(opinions, answered), conflict(opinions, neighbours, ALONE))
+    # Early in a thread, a reply whose parent is missing has overtaken others, and its window is not what it seems.
+    return levels, (is_reply & (in_sight | (place - first > _PARENTS))) | is_flat
 
 
 def _is_monologue(authors: Array, is_heated: Array) -> Array:
