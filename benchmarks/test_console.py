@@ -38,7 +38,17 @@ PAGES = [
         "/dashboard",
         "/dashboard?days=30",
     ),
-    *("/policy", "/surge", "/audit", "/audit?actor=r3", "/audit?subject=c4240", "/staff", "/account", "/privacy"),
+    *(
+        "/threads",
+        "/policy",
+        "/surge",
+        "/audit",
+        "/audit?actor=r3",
+        "/audit?subject=c4240",
+        "/staff",
+        "/account",
+        "/privacy",
+    ),
 ]
 PLAIN_SCAN = text(
     "SELECT comment_id FROM comments WHERE text LIKE '%存在しない言い回し%' ORDER BY created_at DESC LIMIT 30"

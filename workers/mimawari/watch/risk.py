@@ -42,8 +42,8 @@ _CIVIL = 3.0
 _HEATED = 3.5
 _UNADDRESSED = 0.5
 """What a comment counts for if it answers no one."""
-_FLAT = 12
-"""After this many comments and no reply, a thread is taken to have no way of replying."""
+_FLAT, _PERHAPS_ADDRESSED = 12, 0.7
+"""After this many comments and no reply, a thread is taken to have no way of replying; and what they then count for."""
 _USUAL_MEAN, _USUAL_SPREAD, _USUAL_WEIGHT = 0.05, 0.45, 32
 """A civil thread's conflict beyond `_CIVIL`, which stands in for a short baseline as if it were this many comments."""
 _BRISK = 4
@@ -76,9 +76,9 @@ def readings(notes: Array, shares: Array) -> Array:
     start = np.maximum(first, np.clip(np.searchsorted(at, at - _SECONDS), end - _MOST, end - fewest))
     size = np.maximum(end - start, _FEWEST)
 
-    (levels, is_addressed), toxicity = _conflicts(notes, first), notes["toxicity"].astype(float)
+    (levels, weights), toxicity = _conflicts(notes, first), notes["toxicity"].astype(float)
     heard = ~_is_monologue(notes["author"], (levels >= _HEATED) | (toxicity >= 0.5))
-    heard = heard * np.where(is_addressed, 1, _UNADDRESSED)
+    heard = heard * weights
     excess = np.maximum(levels - _CIVIL, 0) * heard
 
     # A baseline leaves out what is heated, or a flame war would become its thread's normal.
@@ -114,7 +114,7 @@ def _sums(values: Array, starts: Array, ends: Array) -> Array:
 
 
 def _conflicts(notes: Array, first: Array) -> tuple[Array, Array]:
-    """Of each reply with its parent, and of any other comment with those before it; and which ones answer someone."""
+    """Of each reply with its parent, and of any other comment with those before it; and what each counts for."""
     place, opinions = np.arange(len(notes)), notes["opinion"].astype(float)
     by_id = np.argsort(notes["id"])
     parents = by_id[np.minimum(np.searchsorted(notes["id"][by_id], notes["parent"]), len(notes) - 1)]
@@ -130,7 +130,8 @@ def _conflicts(notes: Array, first: Array) -> tuple[Array, Array]:
     answered = np.where(is_flat[:, None], neighbours, opinions[parents] * in_sight[:, None])
     levels = np.where(is_reply | is_flat, conflict(opinions, answered), conflict(opinions, neighbours, ALONE))
     # Early in a thread, a reply whose parent is missing has overtaken others, and its window is not what it seems.
-    return levels, (is_reply & (in_sight | (place - first > _PARENTS))) | is_flat
+    is_addressed = is_reply & (in_sight | (place - first > _PARENTS))
+    return levels, np.where(is_addressed, 1, np.where(is_flat, _PERHAPS_ADDRESSED, _UNADDRESSED))
 
 
 def _is_monologue(authors: Array, is_heated: Array) -> Array:
