@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     oidc_claim: str = "email"
+    drift_window: PositiveFloat = 3600
     llm_key: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from mimawari.cli import accounts, dead_letters, evaluate, flame, keys, model, moderate, policy, privacy, roles
+from mimawari.cli import (
+    accounts,
+    dead_letters,
+    drill,
+    evaluate,
+    flame,
+    keys,
+    labels,
+    model,
+    moderate,
+    operate,
+    policy,
+    privacy,
+    roles,
+)
 from mimawari.errors import MimawariError
 
 app = typer.Typer(
@@ -21,6 +35,9 @@ app.command()(roles.worker)
 app.command()(roles.watch)
 app.command()(roles.serve)
 app.command()(roles.triton)
+app.add_typer(operate.app)
+app.add_typer(drill.app)
+app.add_typer(labels.app, name="labels")
 app.add_typer(accounts.app, name="accounts")
 app.command()(privacy.erase)
 app.command()(privacy.retention)

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import sysconfig
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from importlib import metadata
@@ -30,7 +31,7 @@ def write_repository(bundle: Bundle, folder: Path) -> Path:
 
 
 class Triton(Service):
-    def __init__(self, folder: Path, bundle: Bundle, port: int | None = None) -> None:
+    def __init__(self, folder: Path, bundle: Bundle, port: int | None = None, options: Sequence[str] = ()) -> None:
         self.address, self._http = f"{LOOPBACK}:{port or free_port()}", free_port()
         self.metrics_port = free_port()
         self.repository = write_repository(bundle, folder.absolute() / "triton_models")
@@ -49,6 +50,7 @@ class Triton(Service):
             f"--metrics-port={self.metrics_port}",
             "--allow-gpu-metrics=false",
             "--exit-timeout-secs=5",
+            *options,
         ]
         environment = {
             "PATH": f"{home / 'env' / 'bin'}:{os.environ.get('PATH', '')}",

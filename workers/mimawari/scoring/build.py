@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,18 @@ import numpy as np
 from mimawari.errors import MimawariError
 from mimawari.places import PACKAGE, cached
 from mimawari.progress import step
-from mimawari.scoring.bundle import ENCODER, MANIFEST, MERGED, TOKENIZER, TOPICS, WEIGHTS, Array, Bundle
+from mimawari.scoring.bundle import (
+    BUILT,
+    ENCODER,
+    MANIFEST,
+    MERGED,
+    TOKENIZER,
+    TOPICS,
+    WEIGHTS,
+    Array,
+    Bundle,
+    checksum,
+)
 
 DEFAULT_BUNDLE = PACKAGE / "scoring" / "default_bundle"
 _BUILD = 2
@@ -25,6 +37,35 @@ def serving_bundle(folder: Path | None = None) -> Bundle:
         return bundle
     built = cached(f"bundles/{bundle.version}-{_BUILD}", lambda target: build(bundle, target))
     return Bundle(built, bundle.manifest, bundle.version)
+
+
+def unpacked(manifest: bytes, weights: bytes, like: Bundle) -> Bundle:
+    """A bundle from the registry, ready to serve. If it has the encoder of the built `like`, nothing is downloaded."""
+
+    def fill(target: Path) -> None:
+        (target / MANIFEST).write_bytes(manifest)
+        (target / WEIGHTS).write_bytes(weights)
+        if _encoder_of(bundle := Bundle.open(target)) == _encoder_of(like) and not like.manifest.classifier:
+            share(like, target, BUILT)
+        else:
+            build(bundle, target)
+
+    return Bundle.open(cached(f"bundles/{checksum(manifest, weights)[:12]}-{_BUILD}", fill))
+
+
+def share(bundle: Bundle, target: Path, names: Iterable[str]) -> None:
+    """Give `target` some of a bundle's files: as hard links, or on another file system as copies."""
+    for name in names:
+        try:
+            (target / name).hardlink_to((bundle.folder / name).resolve())
+        except OSError:
+            shutil.copyfile(bundle.folder / name, target / name)
+
+
+def _encoder_of(bundle: Bundle) -> object:
+    """All that the built files depend on."""
+    arrays = [{name: each.tobytes() for name, each in bundle.weights(part).items()} for part in ("encoder.", "topics.")]
+    return bundle.manifest.base, bundle.manifest.base_revision, bundle.manifest.layers, arrays
 
 
 def build(bundle: Bundle, target: Path) -> Bundle:

@@ -23,6 +23,8 @@ ENCODER = "encoder.onnx"
 MERGED = "encoder.npz"
 TOKENIZER = "tokenizer.json"
 TOPICS = "topics.npy"
+BUILT = (TOKENIZER, TOPICS, MERGED, ENCODER)
+"""What `build` adds, in that order."""
 CLASSIFIER = "classifier.onnx"
 CLASSIFIER_TOKENIZER = "classifier-tokenizer.json"
 FORMAT = 3
@@ -51,6 +53,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     classifier: Classifier | None = None
 
 
+def checksum(manifest: bytes, weights: bytes) -> str:
+    return hashlib.sha256(manifest + weights).hexdigest()
+
+
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
@@ -61,8 +67,7 @@ class Bundle:
     def open(cls, folder: Path) -> Self:
         try:
             manifest, weights = (folder / MANIFEST).read_bytes(), (folder / WEIGHTS).read_bytes()
-            version = hashlib.sha256(manifest + weights).hexdigest()[:12]
-            bundle = cls(folder, msgspec.json.decode(manifest, type=Manifest), version)
+            bundle = cls(folder, msgspec.json.decode(manifest, type=Manifest), checksum(manifest, weights)[:12])
         except (OSError, msgspec.DecodeError) as error:
             raise MimawariError(
                 f"{folder} is not a model bundle ({error}). Name a folder that holds {MANIFEST} and {WEIGHTS}."
@@ -77,7 +82,7 @@ class Bundle:
     @classmethod
     def write(cls, folder: Path, manifest: Manifest, weights: dict[str, Any]) -> Self:
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in (ENCODER, MERGED, TOKENIZER, TOPICS):
+        for stale in BUILT:
             (folder / stale).unlink(missing_ok=True)
         np.savez_compressed(folder / WEIGHTS, **weights)
         (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")

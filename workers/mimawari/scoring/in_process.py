@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from mimawari.events.scores import Assessment
+from mimawari.scoring.build import unpacked
 from mimawari.scoring.bundle import Bundle
 from mimawari.scoring.engine import Engine
-from mimawari.scoring.scorer import ScoringFailed, assessments, portions
+from mimawari.scoring.scorer import Fetch, Scorer, ScoringFailed, assessments, portions
 
 
 class InProcessScorer:
     def __init__(self, bundle: Bundle) -> None:
         self._engine, self._model = Engine.in_process(bundle), bundle.model
+        self._bundle = bundle
         self._threads = ThreadPoolExecutor(2, "engine")  # One scores n-grams while the other waits for the encoder.
 
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
@@ -24,6 +26,10 @@ class InProcessScorer:
                 raise ScoringFailed(type(error).__name__) from None  # Its message could quote a comment.
             assessed += assessments(*arrays, leads[rows], self._model)
         return assessed
+
+    async def at(self, number: int, fetch: Fetch) -> Scorer:
+        files = await fetch(number)
+        return await asyncio.to_thread(lambda: InProcessScorer(unpacked(*files, self._bundle)))
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

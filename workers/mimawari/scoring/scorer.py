@@ -1,6 +1,6 @@
 """What the rest of Mimawari asks of a scoring engine, wherever it is hosted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Final, Protocol
 
 import numpy as np
@@ -9,6 +9,11 @@ from mimawari.errors import Outage
 from mimawari.events.scores import OPINION_BYTES, OPINION_SIZE, Assessment, Mark, Model, Scores
 from mimawari.scoring.bundle import Array
 
+Fetch = Callable[[int], Awaitable[tuple[bytes, bytes]]]
+"""Gives the manifest and weights of a bundle in the registry."""
+
+CONFIGURED = 1
+"""The number of the bundle that the setting `model` names. Those in the registry follow. It is Triton's version."""
 MAX_ROWS = 512
 """`max_batch_size` of every Triton model."""
 MAX_CHARACTERS = 120_000
@@ -28,6 +33,9 @@ class Scorer(Protocol):
 
         Raises `Outage` if the engine cannot be reached in time, and `ScoringFailed` if it fails.
         """
+
+    async def at(self, number: int, fetch: Fetch) -> "Scorer":
+        """The scorer of a bundle in the registry. It is closed with this one."""
 
     async def close(self) -> None: ...
 

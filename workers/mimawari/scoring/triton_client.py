@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from copy import copy
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from tritonclient.utils import InferenceServerException
 
 from mimawari.errors import Outage
 from mimawari.events.scores import Assessment, Model
-from mimawari.scoring.scorer import MAX_CHARACTERS, ScoringFailed, assessments, portions
+from mimawari.scoring.scorer import CONFIGURED, MAX_CHARACTERS, Fetch, Scorer, ScoringFailed, assessments, portions
 
 _ATTEMPTS = 3
 _ANSWERED = ("StatusCode.INTERNAL", "StatusCode.INVALID_ARGUMENT", "StatusCode.UNKNOWN")
@@ -30,7 +31,12 @@ class TritonScorer:
     def __init__(self, address: str, deadline: float, in_flight: int) -> None:
         self._client = InferenceServerClient(address, channel_args=_CHANNEL)
         self._address, self._deadline, self._slots = address, deadline, asyncio.Semaphore(in_flight)
-        self._characters = MAX_CHARACTERS
+        self._characters, self._number = MAX_CHARACTERS, CONFIGURED
+
+    async def at(self, number: int, fetch: Fetch) -> Scorer:
+        other = copy(self)
+        other._number = number
+        return other
 
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
         assessed = []
@@ -53,7 +59,9 @@ class TritonScorer:
             attempt += 1
             try:
                 async with self._slots:
-                    return await self._client.infer("moderate", inputs, client_timeout=self._deadline)
+                    return await self._client.infer(
+                        "moderate", inputs, str(self._number), client_timeout=self._deadline
+                    )
             except InferenceServerException as error:
                 if error.status() in _ANSWERED:
                     raise ScoringFailed(error.message()) from None

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from mimawari.errors import Outage
 from mimawari.events.scores import Assessment
-from mimawari.scoring.scorer import Scorer, assess, portions
+from mimawari.scoring.scorer import Fetch, Scorer, assess, portions
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -74,6 +74,9 @@ class Courteous:
     async def score(self, texts: Sequence[str], leads: Sequence[str]) -> list[Assessment]:
         calls = portions(texts, 2 * _CHARACTERS)
         return [each for rows in calls for each in await self._scorer.score(texts[rows], leads[rows])]
+
+    async def at(self, number: int, fetch: Fetch) -> Scorer:
+        return Courteous(await self._scorer.at(number, fetch))
 
     async def close(self) -> None:
         await self._scorer.close()

@@ -1,0 +1,5 @@
+"""Drills, and recovery from a backup."""
+
+import typer
+
+app = typer.Typer()

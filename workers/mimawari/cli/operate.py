@@ -1,0 +1,5 @@
+"""Commands that look at, prepare and load a deployment."""
+
+import typer
+
+app = typer.Typer()

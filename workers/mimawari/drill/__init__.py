@@ -1,0 +1,1 @@
+"""Rehearsals on real local services."""

@@ -1,0 +1,1 @@
+"""The learning loop: drift, training sets, the gate and the roll-out."""
