@@ -79,7 +79,7 @@ def _flawed_server(tmp_path_factory, bundle):
         pytest.skip("Triton runs only on Linux")
     folder = tmp_path_factory.mktemp("flawed")
     server = Triton(folder, bundle)
-    (server.repository / "moderate/1/model.py").write_text(FLAWED_ENGINE.format(folder=str(folder)))
+    (server.repository.models / "moderate/1/model.py").write_text(FLAWED_ENGINE.format(folder=str(folder)))
     server.mended, server.broken = folder / "mended", folder / "broken"
     yield from running(server)
 

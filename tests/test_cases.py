@@ -1,10 +1,9 @@
 """Kinds of comment that the default model and policy must get right. Nothing is trained on these lines."""
 
-from pathlib import Path
-
+from mimawari.places import resource
 from tests.newsroom import json_lines, mimawari
 
-CASES = Path(__file__).with_name("cases.jsonl")
+CASES = resource("data") / "cases.jsonl"
 
 
 def test_each_case_is_allowed_or_flagged_as_it_should_be():

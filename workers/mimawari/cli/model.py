@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
@@ -112,6 +113,27 @@ def build(out: Out, model: Model = None) -> None:
     from mimawari.settings import load_settings
 
     building.build(Bundle.open(model or load_settings().model or building.DEFAULT_BUNDLE), out)
+
+
+@app.command()
+def repository(
+    folder: Annotated[Path, typer.Argument(file_okay=False, help="Give Triton its subfolder `models`.")],
+    once: Annotated[bool, typer.Option("--once", help="Write it as the registry stands, and stop.")] = False,
+) -> None:
+    """Keep a Triton model repository in step with the registry, for a Triton that polls it."""
+    import asyncio
+    import signal
+
+    from mimawari.local.repository import Repository
+    from mimawari.logs import configure_logs
+    from mimawari.scoring.build import serving_bundle
+    from mimawari.settings import load_settings
+
+    settings = load_settings()
+    configure_logs(settings.log_level)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(Repository(folder, serving_bundle(settings.model)).follow(settings.database(), once))
 
 
 def _manifest(base: str | None, layers: int | None) -> "Manifest":

@@ -4,7 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -68,17 +68,22 @@ def serve(port: Annotated[int, typer.Option(min=0, max=65535)] = 8080) -> None:
 
 
 def triton(port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, on loopback.")] = 8001) -> None:
-    """Serve the configured model on a local Triton, for the workers on this machine."""
+    """Serve the configured model and the registry's on a local Triton, for the workers on this machine."""
     from mimawari.local.triton import RUNS_HERE, Triton
+    from mimawari.logs import configure_logs
     from mimawari.scoring.build import serving_bundle
     from mimawari.settings import load_settings
 
     if not RUNS_HERE:
         raise MimawariError("Triton runs only on Linux. Leave `triton` unset, and workers score by themselves.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    bundle = serving_bundle(load_settings().model)
-    with suppress(KeyboardInterrupt), TemporaryDirectory() as folder, Triton(Path(folder), bundle, port) as server:
-        server.wait()
+    settings = load_settings()
+    bundle = serving_bundle(settings.model)
+    configure_logs(settings.log_level)
+    with suppress(KeyboardInterrupt), TemporaryDirectory() as folder, ExitStack() as stack:
+        server = Triton(Path(folder), bundle, port)
+        server.follow(settings.database())
+        stack.enter_context(server).wait()
         print(f"Serving {bundle.version} at {server.address}; metrics on port {server.metrics_port}.", file=sys.stderr)
         while True:
             time.sleep(1)

@@ -26,6 +26,18 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
+class Taught:
+    """A site's own label."""
+
+    example: Example
+    origin: str
+    """`patrol`, `file`, or for a pseudo-label how it was made."""
+    article: str = ""
+    weight: float = 1
+    verdict: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Remark:
     """A comment under an article, for relevance."""
 

@@ -64,5 +64,5 @@ def off_topic_ways(pairs: Sequence[Pair]) -> Iterator[tuple[str, Array, Array]]:
 def assessed(engine: Engine, texts: Sequence[str]) -> tuple[Array, list[list[Span]]]:
     """Each text's toxicity scores, and its evidence."""
     parts = [engine(texts[rows], [""] * len(texts[rows])) for rows in portions(texts)]
-    scores, evidence = (np.concatenate(each) for each in zip(*parts, strict=True))
+    scores, evidence, _ = (np.concatenate(each) for each in zip(*parts, strict=True))
     return scores[:, :-1], [[(start, end) for start, end, _ in spans if start >= 0] for spans in evidence.tolist()]

@@ -22,12 +22,15 @@ RuleName = Literal[
     "held",
     "unscored",
     "section_held",
+    "braked",
 ]
 PatrolReason = Literal["spam", "rights", "other"]
 Reason = ScoreName | RuleName | PatrolReason
 ABUSE: frozenset[Reason] = frozenset(["toxicity", "insult", "violence", "sexual", "hate"])
-PROCEDURAL: frozenset[Reason] = frozenset(["exempt", "held", "unscored", "section_held"])
+PROCEDURAL: frozenset[Reason] = frozenset(["exempt", "held", "unscored", "section_held", "braked"])
 """These say how a decision came about, and nothing about the comment."""
+DELIBERATE: frozenset[Reason] = frozenset(["held", "section_held", "watch_term"])
+"""These hold whatever the model and the policy are."""
 Cause = Literal["malformed", "too_large", "unscorable"]
 
 

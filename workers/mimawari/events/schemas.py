@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from mimawari.events.alerts import BrakeAlert, DriftAlert, ModelChange
 from mimawari.events.inbound import Appeal, Article, Comment, Delete, Report
 from mimawari.events.outbound import DeadLetter, Decision
 from mimawari.events.signals import FlameAlert, SectionChange, Signals
@@ -15,7 +16,11 @@ _TOPICS: dict[str, tuple[Any, str, str]] = {
     "articles": (Article, "receive", "Keyed by site and article."),
     "decisions": (Decision, "send", f'{_BY_COMMENT} The key is a JSON pair: ["news","c1"].'),
     "signals": (Signals, "send", "From the workers to flame watch. Keyed by site and article."),
-    "alerts": (FlameAlert | SectionChange, "send", "Keyed by site and article."),
+    "alerts": (
+        FlameAlert | SectionChange | DriftAlert | BrakeAlert | ModelChange,
+        "send",
+        "Keyed by site and article, if any.",
+    ),
     "dead-letters": (DeadLetter, "send", "Keyed by the letter's id."),
 }
 

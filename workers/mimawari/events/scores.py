@@ -1,5 +1,6 @@
 """What the model says about a comment."""
 
+from hashlib import sha256
 from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct
@@ -9,6 +10,8 @@ SCORE_NAMES: tuple[ScoreName, ...] = get_args(ScoreName)
 TOXICITY_HEADS = SCORE_NAMES[:-1]
 OPINION_SIZE = 11
 OPINION_BYTES = 2 * OPINION_SIZE
+CONFIGURED = 1
+"""The number of the bundle that the setting `model` names. Those in the registry follow. It is Triton's version."""
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 
@@ -59,3 +62,12 @@ class Assessment(Struct, frozen=True, gc=False):
     model: Model
     opinion: bytes = b""
     """For flame watch: `OPINION_SIZE` little-endian half floats."""
+
+
+def checksum(manifest: bytes, weights: bytes) -> str:
+    """Of a bundle's two files."""
+    return sha256(manifest + weights).hexdigest()
+
+
+def version_of(manifest: bytes, weights: bytes) -> str:
+    return checksum(manifest, weights)[:12]

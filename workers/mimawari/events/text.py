@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+_PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~、。・「」〜]+")
+
 Span = tuple[int, int]
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -94,3 +96,9 @@ def _join(text: str) -> tuple[str, list[tuple[int, int, bool]]]:
         kept.append((start, match.start(), joins))
         start = match.end()
     return "".join(pieces) + text[start:], [*kept, (start, len(text), False)]
+
+
+def essence(text: str) -> str:
+    """Equal for texts that differ only in width, case, spacing and punctuation."""
+    folded = fold(text)
+    return _PUNCTUATION.sub("", folded) or folded

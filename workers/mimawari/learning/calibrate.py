@@ -12,7 +12,6 @@ from mimawari.evaluation.figures import character_f1
 from mimawari.events.scores import TOXICITY_HEADS, ScoreName, Threshold
 from mimawari.events.text import fold
 from mimawari.learning.draft import Draft, exceeded_by, fit_logistic
-from mimawari.learning.finetune import first_windows
 from mimawari.learning.pieces import targets
 from mimawari.scoring.bundle import TOKENIZER, Array
 from mimawari.scoring.encoder import best_encoder
@@ -21,7 +20,7 @@ from mimawari.scoring.heads import Stage, Toxicity
 from mimawari.scoring.ngrams import Wording
 from mimawari.scoring.passages import Passages
 from mimawari.scoring.relevance import Relevance
-from mimawari.scoring.windows import load_tokenizer
+from mimawari.scoring.windows import first_windows, load_tokenizer
 
 RUDE_SHARE = 0.125
 """Scores are probabilities for a site where this share of comments is abuse or borderline."""

@@ -1,6 +1,5 @@
 """Train the encoder on toxicity and evidence."""
 
-from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 from random import Random
@@ -17,7 +16,7 @@ from mimawari.learning.mixture import Mixture
 from mimawari.learning.network import Network
 from mimawari.learning.pieces import span_kinds, targets
 from mimawari.scoring.bundle import Array
-from mimawari.scoring.windows import PADDING, Windows, by_length
+from mimawari.scoring.windows import PADDING, by_length, first_windows
 
 BATCH_TOKENS = 4096
 
@@ -68,12 +67,6 @@ class Finetuning:
         tokens = marked[..., 0].sum() + 0.3 * marked[..., 1:].sum()
         # Summed over a fixed divisor: a mean would make a batch of few long comments count for more.
         return (32 * (heads[:, 0].sum() + 0.4 * heads[:, 1:].sum()) + 6 * tokens) / BATCH_TOKENS
-
-
-def first_windows(tokenizer: Tokenizer, texts: Sequence[str]) -> Array:
-    windows = Windows(tokenizer, texts)
-    ids: Array = windows.ids[windows.firsts]
-    return ids
 
 
 def _known_loss(logits: Tensor, wanted: Tensor) -> Tensor:

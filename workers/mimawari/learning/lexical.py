@@ -14,14 +14,20 @@ from mimawari.scoring.graph import quantise_rows
 from mimawari.scoring.passages import is_latin
 
 
+def ngrams_of(texts: Sequence[str]) -> csr_matrix:
+    """[texts, buckets], with the values that `Wording` gives them."""
+    owners, buckets = ngrams.hashed(texts)
+    values = ngrams.damping(np.bincount(owners))[owners]
+    return csr_matrix((values, (owners, buckets)), (len(texts), ngrams.BUCKETS))
+
+
 def fit_wording(weighted: Sequence[tuple[Example, float]]) -> dict[str, Array]:
     """One logistic regression a head, over features scaled by their naive Bayes ratio."""
     passages, weights = [each for each, _ in weighted], np.array([weight for _, weight in weighted])
     latin = np.array([is_latin(each.text) for each in passages])
-    owners, buckets = ngrams.hashed([each.text for each in passages])
-    values = ngrams.damping(np.bincount(owners))[owners].astype(float)
-    kept = np.flatnonzero(np.bincount(buckets, minlength=ngrams.BUCKETS) >= 2)
-    features = csr_matrix((values, (owners, buckets)), (len(passages), ngrams.BUCKETS))[:, kept]
+    features = ngrams_of([each.text for each in passages]).astype(float)
+    kept = np.flatnonzero(features.getnnz(axis=0) >= 2)
+    features = features[:, kept]
     labels = np.array([targets(each) for each in passages]).T
     table, biases = np.zeros((len(labels), ngrams.BUCKETS), np.float32), []
     for head, wanted in enumerate(labels):

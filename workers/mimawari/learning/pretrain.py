@@ -18,13 +18,12 @@ from mimawari.errors import MimawariError
 from mimawari.evaluation.examples import Thread
 from mimawari.events.text import fold
 from mimawari.learning.descent import Step, descend, trained
-from mimawari.learning.finetune import first_windows
 from mimawari.learning.network import Network
 from mimawari.learning.recipe import Recipe
 from mimawari.learning.towers import Towers
 from mimawari.scoring.base import fetch_base, served_tokenizer
 from mimawari.scoring.bundle import Manifest
-from mimawari.scoring.windows import PADDING
+from mimawari.scoring.windows import PADDING, first_windows
 
 _FILE = "pretrained.safetensors"
 _PAIRS = 48

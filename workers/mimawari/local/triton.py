@@ -1,5 +1,6 @@
 """NVIDIA's Triton server, from the nvidia-pytriton wheel, serving one bundle."""
 
+import asyncio
 import os
 import shutil
 import sys
@@ -9,39 +10,42 @@ from functools import partial
 from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
+from threading import Thread
 
 from mimawari.local import conda
+from mimawari.local.repository import Repository
 from mimawari.local.service import LOOPBACK, Service, answers, free_port, run
-from mimawari.places import PACKAGE, cached, resource
+from mimawari.places import PACKAGE, cached
 from mimawari.progress import step
 from mimawari.scoring.bundle import Bundle
 from mimawari.scoring.encoder import has_gpu
 
 RUNS_HERE = sys.platform == "linux"
+_IMPORT_FROM = "TRITON_IMPORTS_MIMAWARI_FROM"
 _REQUIREMENTS = Path(__file__).with_name("triton-requirements.txt")
-
-
-def write_repository(bundle: Bundle, folder: Path) -> Path:
-    """A model repository that serves `bundle` with this very installation of Mimawari."""
-    shutil.copytree(resource("triton_models"), folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for version in folder.glob("*/1"):
-        (version / "bundle").symlink_to(bundle.folder.resolve())
-        (version / "mimawari").symlink_to(PACKAGE)  # The backend imports from here, and ignores PYTHONPATH.
-    return folder
 
 
 class Triton(Service):
     def __init__(self, folder: Path, bundle: Bundle, port: int | None = None, options: Sequence[str] = ()) -> None:
         self.address, self._http = f"{LOOPBACK}:{port or free_port()}", free_port()
         self.metrics_port = free_port()
-        self.repository = write_repository(bundle, folder.absolute() / "triton_models")
+        self.repository = Repository(folder.absolute() / "triton", bundle)
+        self.repository.serve({})
         self._shared_memory = f"mimawari_{os.getpid()}_{self._http}_"
         for_gpu = [f"torch=={metadata.version('torch').partition('+')[0]}"] if has_gpu() else []
-        key = sha256(_REQUIREMENTS.read_bytes() + "".join([sys.base_prefix, sys.version, *for_gpu]).encode())
+        key = sha256(
+            _REQUIREMENTS.read_bytes() + "".join([sys.base_prefix, sys.version, _IMPORT_FROM, *for_gpu]).encode()
+        )
         home = cached(f"triton-{key.hexdigest()[:8]}", partial(_install, for_gpu))
+        # The backend ignores PYTHONPATH, and its environment is shared by every installation of Mimawari.
+        (importable := folder.absolute() / "triton" / "import").mkdir()
+        (importable / "mimawari").symlink_to(PACKAGE)
         command = [
             str(_server(home) / "bin" / "tritonserver"),
-            f"--model-repository={self.repository}",
+            f"--model-repository={self.repository.models}",
+            # Not explicit control, whose API would let any client load code.
+            "--model-control-mode=poll",
+            "--repository-poll-secs=1",
             f"--backend-directory={_server(home) / 'backends'}",
             f"--backend-config=python,shm-region-prefix-name={self._shared_memory}",
             *(f"--{endpoint}-address={LOOPBACK}" for endpoint in ("grpc", "http", "metrics")),
@@ -56,8 +60,14 @@ class Triton(Service):
             "PATH": f"{home / 'env' / 'bin'}:{os.environ.get('PATH', '')}",
             "LD_LIBRARY_PATH": str((home / "libpython").resolve()),
             "PYTHONNOUSERSITE": "1",
+            _IMPORT_FROM: str(importable),
         }
         super().__init__("triton", folder, command, environment)
+
+    def follow(self, database_url: str) -> None:
+        """Serve the registry's bundles too, as long as this process lives. Call it before `start`."""
+        asyncio.run(self.repository.follow(database_url, once=True))
+        Thread(target=asyncio.run, args=[self.repository.follow(database_url)], daemon=True).start()
 
     def is_ready(self) -> bool:
         return answers(f"http://{LOOPBACK}:{self._http}/v2/health/ready")
@@ -89,4 +99,5 @@ def _install(more: list[str], home: Path) -> None:
         if more:
             run("install PyTorch", [*uv, "pip", "install", "--python", home / "env", "-c", _REQUIREMENTS, *more])
     server = _server(home)
+    (server.parents[1] / "mimawari.pth").write_text(f"import os, sys; sys.path.append(os.getenv('{_IMPORT_FROM}', ''))")
     shutil.copy(server / "python_backend_stubs" / version / "triton_python_backend_stub", server / "backends/python")

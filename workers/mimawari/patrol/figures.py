@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
-from math import sqrt
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -14,20 +13,11 @@ from mimawari.events.outbound import ABUSE
 from mimawari.patrol import backlog
 from mimawari.patrol.backlog import Backlog
 from mimawari.patrol.claims import IS_FINDING
+from mimawari.policy.rates import Rate, rate
 from mimawari.store.database import Database
 from mimawari.store.tables import backlog_samples, verdicts
 
-_Z = 1.96
 _VERDICT = verdicts.c
-
-
-class Rate(NamedTuple):
-    """With its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-    cases: int
 
 
 class Handling(NamedTuple):
@@ -63,16 +53,6 @@ class Figures(NamedTuple):
         first, second = (sum(n for pair, n in self.pairs.items() if pair[i] == "hide") / agreed.cases for i in (0, 1))
         chance = first * second + (1 - first) * (1 - second)
         return (agreed.value - chance) / (1 - chance) if chance < 1 else None
-
-
-def rate(hits: int, cases: int) -> Rate | None:
-    """Wilson's interval, which holds for rare events and few cases."""
-    if not cases:
-        return None
-    middle, reach = hits + _Z**2 / 2, _Z * sqrt(hits * (cases - hits) / cases + _Z**2 / 4)
-    return Rate(
-        hits / cases, max(0, (middle - reach) / (cases + _Z**2)), min(1, (middle + reach) / (cases + _Z**2)), cases
-    )
 
 
 async def gather(database: Database, sites: Sequence[str], days: int, zone: ZoneInfo) -> Figures:

@@ -182,7 +182,7 @@ def _apply(docket: Docket, case: Case, item: Any, given: Verdict, past: list[Dec
     if given.method == "blind":
         verdict.review_blind(case, given.action)
         return given.reasons if given.action == "hide" else []
-    first_look = given.method == "single" and case.queue in ("review", "hidden", "reported", "audit")
+    first_look = given.method == "single" and case.queue in ("review", "hidden", "reported", "audit", "learning")
     decision = verdict.judge(case, given.action, given.reasons, past, docket.now)
     docket.decisions.append(decision)
     if first_look and is_drawn(case.key, policy.second_review_rate, b"second"):

@@ -11,13 +11,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mimawari.events.inbound import Appeal, Comment, Key, Report
-from mimawari.events.outbound import STRICTNESS, Action, Cause, DeadLetter, Decision, Source
+from mimawari.events.outbound import DELIBERATE, STRICTNESS, Action, Cause, DeadLetter, Decision, Source
 from mimawari.events.scores import Assessment
 from mimawari.policy.decide import decide, is_drawn, under_watch
 from mimawari.policy.site import Policy
 
-Flag = Literal["hidden", "review", "audit", "second"]
-Queue = Literal["review", "hidden", "reported", "appeal", "escalated", "audit", "second"]
+Flag = Literal["hidden", "review", "audit", "second", "learning"]
+Queue = Literal["review", "hidden", "reported", "appeal", "escalated", "audit", "second", "learning"]
+UNPROMPTED = ("audit", "second", "learning")
+"""The queues of comments that nothing is held against."""
 _ACTION_OF: dict[str | None, Action] = {"hidden": "hide", "review": "review"}
 
 
@@ -141,13 +143,28 @@ class Case(Struct, gc=False):
             self.unscored_floor = self.unscored_floor and decision.action
         return decision
 
+    def rejudge(self, current: Decision, assessment: Assessment, policy: Policy, now: datetime) -> Decision | None:
+        """Decide afresh, if that changes the action."""
+        if not self.may_rejudge(current):
+            return None
+        decision = decide(replace(self.comment(), article_id=None), assessment, policy, now, self.seq + 1)
+        if (decision.action, decision.meant) == (current.action, current.meant):
+            return None
+        self._follow(decision, policy)
+        return decision
+
+    def may_rejudge(self, current: Decision) -> bool:
+        """Only what the model and the policy alone have decided."""
+        is_theirs = self.source != "patrol" and not self.patrol_hid and DELIBERATE.isdisjoint(current.reasons)
+        return is_theirs and self.text is not None and self.unscored_floor is None
+
     def delete(self) -> None:
         """Leave a tombstone. The digests go too, since a short text could be guessed from its digest."""
         self.deleted, self.text, self.author_id, self.seen, self.awaits_article = True, None, None, b"", False
 
     def purge(self) -> None:
         """Drop the text and the author, unless a person has yet to look. The digests stay, to know a replay by."""
-        if self.text is not None and self.queue in (None, "audit", "second"):
+        if self.text is not None and self.queue in (None, *UNPROMPTED):
             self.text, self.author_id, self.flag, self.awaits_article = None, None, None, False
             self.purged_revision, self.unscored_floor = self.revision, None
 

@@ -35,10 +35,14 @@ def decide(
         by_model, reasons, evidence = _by_model(assessment, policy) if assessment else ("allow", [], [])
         by_rule: Action = "allow" if assessment else "review"
         line = one_line(comment.text)
+        is_braked = assessment is not None and assessment.model.version in policy.braked_models
         for rule, its_action, spans in broken_rules(fold(line), policy):
-            by_rule = stricter(by_rule, its_action)
+            by_rule = stricter(by_rule, "review" if is_braked and rule == "block_phrase" else its_action)
             reasons.append(rule)
             evidence += _evidence(line, rule, spans)
+        if is_braked and (by_model == "hide" or "block_phrase" in reasons):
+            by_model = "review" if by_model == "hide" else by_model
+            reasons.append("braked")
         if not assessment:
             reasons.append("unscored")
         if comment.article_id in policy.held_articles:

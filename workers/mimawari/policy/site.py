@@ -41,6 +41,14 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     max_links: Annotated[int, Meta(ge=0)] = 2
 
 
+class Learning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    retrain: bool = True
+    promote: bool = False
+    """Whether a candidate that has done well in shadow goes on without a lead."""
+    new_verdicts: Annotated[int, Meta(ge=1)] = 1000
+    daily_questions: Annotated[int, Meta(ge=0, le=10_000)] = 50
+
+
 class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
     version: Annotated[int, Meta(ge=0, le=MAX_VERSION)]
     watch_only: bool = False
@@ -54,9 +62,11 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     clauses: dict[Reason, dict[Language, str]] = {}
     how_to_appeal: dict[Language, str] = {}
     close_flames: bool = False
+    learning: Learning = Learning()
     watch_terms: dict[WatchAction, tuple[str, ...]] = {}
     held_articles: frozenset[str] = frozenset()
-    """These two come and go without a new version, so no file and no name holds them."""
+    braked_models: frozenset[str] = frozenset()
+    """These three come and go without a new version, so no file and no name holds them."""
 
     def __post_init__(self) -> None:
         if not all(fold(phrase).strip() for phrase in self.block_phrases + self.allow_phrases):
@@ -65,7 +75,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     @cached_property
     def name(self) -> str:
         """The version and a digest, so that an edit shows in decisions even if the version was not raised."""
-        lasting = replace(self, watch_terms={}, held_articles=DEFAULT_POLICY.held_articles)
+        lasting = replace(self, watch_terms={}, held_articles=frozenset[str](), braked_models=frozenset[str]())
         if lasting == DEFAULT_POLICY:
             return "default"
         return f"{self.version}-{hashlib.sha256(msgspec.json.encode(lasting, order='sorted')).hexdigest()[:8]}"
@@ -117,8 +127,10 @@ def parse_policies(toml: str, origin: str) -> Policies:
         # Site by site first, since an error's path would not say which one.
         for site, table in sites.items() if isinstance(sites := document.get("sites"), dict) else ():
             where = f"{origin}, [sites.{site}]"
-            if (policy := msgspec.convert(table, Policy)).watch_terms or policy.held_articles:
-                raise MimawariError(f"{where}: watch terms and held articles are set in the console, and not here.")
+            if (policy := msgspec.convert(table, Policy)).watch_terms or policy.held_articles or policy.braked_models:
+                raise MimawariError(
+                    f"{where}: watch terms, held articles and the brake are set in the console, and not here."
+                )
         where = origin
         return msgspec.convert(document, Policies)
     except msgspec.ValidationError as error:

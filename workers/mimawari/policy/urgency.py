@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from mimawari.events.outbound import Decision
-from mimawari.policy.case import Case, Queue
+from mimawari.policy.case import UNPROMPTED, Case, Queue
 
 _HOURS: dict[Queue, float] = {"escalated": 4, "review": 1, "reported": 1, "appeal": 1, "hidden": 0.5}
 _SAMPLE = timedelta(hours=-12)
@@ -26,7 +26,7 @@ def head_start(queue: Queue, case: Case, decision: Decision, reporters: int, in_
 
 def is_minor(case: Case, decision: Decision) -> bool:
     """Whether the item waits out a surge."""
-    if case.queue in ("audit", "second"):
+    if case.queue in UNPROMPTED:
         return True
     return case.queue in ("review", "hidden") and decision.reasons == ["off_topic"] and not case.reported
 

@@ -4,12 +4,14 @@ import json
 import re
 import shutil
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mimawari.errors import MimawariError
+from mimawari.events.scores import version_of
 from mimawari.places import PACKAGE, cached
 from mimawari.progress import step
 from mimawari.scoring.bundle import (
@@ -22,7 +24,6 @@ from mimawari.scoring.bundle import (
     WEIGHTS,
     Array,
     Bundle,
-    checksum,
 )
 
 DEFAULT_BUNDLE = PACKAGE / "scoring" / "default_bundle"
@@ -45,12 +46,12 @@ def unpacked(manifest: bytes, weights: bytes, like: Bundle) -> Bundle:
     def fill(target: Path) -> None:
         (target / MANIFEST).write_bytes(manifest)
         (target / WEIGHTS).write_bytes(weights)
-        if _encoder_of(bundle := Bundle.open(target)) == _encoder_of(like) and not like.manifest.classifier:
+        if encoder_digest(bundle := Bundle.open(target)) == encoder_digest(like):
             share(like, target, BUILT)
         else:
             build(bundle, target)
 
-    return Bundle.open(cached(f"bundles/{checksum(manifest, weights)[:12]}-{_BUILD}", fill))
+    return Bundle.open(cached(f"bundles/{version_of(manifest, weights)}-{_BUILD}", fill))
 
 
 def share(bundle: Bundle, target: Path, names: Iterable[str]) -> None:
@@ -62,10 +63,11 @@ def share(bundle: Bundle, target: Path, names: Iterable[str]) -> None:
             shutil.copyfile(bundle.folder / name, target / name)
 
 
-def _encoder_of(bundle: Bundle) -> object:
-    """All that the built files depend on."""
-    arrays = [{name: each.tobytes() for name, each in bundle.weights(part).items()} for part in ("encoder.", "topics.")]
-    return bundle.manifest.base, bundle.manifest.base_revision, bundle.manifest.layers, arrays
+def encoder_digest(bundle: Bundle) -> str:
+    """Of all that the built files depend on."""
+    manifest, arrays = bundle.manifest, bundle.weights("encoder.") | bundle.weights("topics.")
+    base = repr((_BUILD, manifest.base, manifest.base_revision, manifest.layers, manifest.classifier)).encode()
+    return sha256(b"".join([base, *(arrays[name].tobytes() for name in sorted(arrays))])).hexdigest()
 
 
 def build(bundle: Bundle, target: Path) -> Bundle:

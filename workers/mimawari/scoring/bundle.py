@@ -3,7 +3,6 @@
 Two files define it, and are small because they hold only what was trained. `build` adds those that serve it.
 """
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimawari.errors import MimawariError
-from mimawari.events.scores import Model, ScoreName, Threshold
+from mimawari.events.scores import Model, ScoreName, Threshold, version_of
 
 Array = NDArray[Any]
 
@@ -42,6 +41,15 @@ class Classifier(msgspec.Struct, frozen=True, kw_only=True):
     window: int
 
 
+class Lineage(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a bundle that was trained on from another comes from."""
+
+    parent: str
+    training_set: str
+    origins: dict[str, int]
+    """How many of its labels had each origin."""
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: int
     base: str
@@ -51,10 +59,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How many of the base's layers are used, from the bottom."""
     thresholds: dict[ScoreName, Threshold]
     classifier: Classifier | None = None
-
-
-def checksum(manifest: bytes, weights: bytes) -> str:
-    return hashlib.sha256(manifest + weights).hexdigest()
+    lineage: Lineage | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Bundle:
     def open(cls, folder: Path) -> Self:
         try:
             manifest, weights = (folder / MANIFEST).read_bytes(), (folder / WEIGHTS).read_bytes()
-            bundle = cls(folder, msgspec.json.decode(manifest, type=Manifest), checksum(manifest, weights)[:12])
+            bundle = cls(folder, msgspec.json.decode(manifest, type=Manifest), version_of(manifest, weights))
         except (OSError, msgspec.DecodeError) as error:
             raise MimawariError(
                 f"{folder} is not a model bundle ({error}). Name a folder that holds {MANIFEST} and {WEIGHTS}."
@@ -82,11 +87,14 @@ class Bundle:
     @classmethod
     def write(cls, folder: Path, manifest: Manifest, weights: dict[str, Any]) -> Self:
         folder.mkdir(parents=True, exist_ok=True)
-        for stale in BUILT:
+        for stale in (*BUILT, WEIGHTS, MANIFEST):  # Removed, not overwritten: a repository may link to them.
             (folder / stale).unlink(missing_ok=True)
         np.savez_compressed(folder / WEIGHTS, **weights)
         (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         return cls.open(folder)
+
+    def files(self) -> tuple[bytes, bytes]:
+        return (self.folder / MANIFEST).read_bytes(), (self.folder / WEIGHTS).read_bytes()
 
     @property
     def is_built(self) -> bool:

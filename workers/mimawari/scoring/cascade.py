@@ -6,7 +6,7 @@ import numpy as np
 
 from mimawari.events.text import unfold
 from mimawari.scoring.bundle import TOKENIZER, Array, Bundle
-from mimawari.scoring.evidence import MAX_SPANS, Run, marked_tokens, strongest_runs
+from mimawari.scoring.evidence import MAX_SPANS, Run, learnt_runs, marked_tokens, strongest_runs
 from mimawari.scoring.heads import Stage, kinds_within_abuse, logistic
 from mimawari.scoring.ngrams import Wording
 from mimawari.scoring.passages import Passages
@@ -67,4 +67,5 @@ class Cascade:
             own = marks[window, windows.lead_in : windows.lead_in + end - start]
             _, tokens = found.setdefault(passages.owners[row], (passages.scripts[row], []))
             tokens += marked_tokens(encoding.offsets[start:end], passages.starts[row], own)
+            tokens += learnt_runs(self._wording.learnt_words(passages.texts[row]), passages.starts[row])
         return found

@@ -39,6 +39,11 @@ def marked_tokens(offsets: list[Span], shift: int, marks: Array) -> Iterator[Run
         yield Run(offsets[token][0] + shift, offsets[token][1] + shift, mark, bits)
 
 
+def learnt_runs(spans: list[Span], shift: int) -> Iterator[Run]:
+    """As strong as a plain insult. They have no kind, so they support the comment's worst reason."""
+    return (Run(start + shift, end + shift, 3.0, 1) for start, end in spans)
+
+
 def strongest_runs(text: str, tokens: Iterable[Run], marked: float, within: float, likely: int = 0) -> list[Run]:
     """Runs of tokens, in the text's order: those with a logit from `marked` that is `within` reach of the strongest.
 

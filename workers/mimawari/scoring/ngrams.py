@@ -4,12 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mimawari.events.text import Span
 from mimawari.scoring.bundle import Array, Bundle
 
 BITS = 20
 BUCKETS = 1 << BITS
 LONGEST = 4
 
+_LEARNT = 1.5
+"""What a passage must have gained, in logits, for its new words to be evidence."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _EDGE = "\x00"
 _PUNCTUATION = np.array([ord(mark) for mark in "、。・,._/|\n"], np.uint64)
@@ -61,6 +64,13 @@ class Wording:
 
     def __init__(self, bundle: Bundle) -> None:
         self._weights = bundle.weights("wording.")
+
+    def learnt_words(self, text: str) -> list[Span]:
+        """The stretches that training on has taught the table to flag, and of which the encoder knows nothing."""
+        if (learnt := self._weights.get("learnt")) is None or summed([text], learnt)[0, 0] < _LEARNT:
+            return []
+        pairs = summed([text[at : at + 2] for at in range(max(1, len(text) - 1))], learnt, np.ones_like)[:, 0]
+        return [(at, min(at + 2, len(text))) for at in np.flatnonzero(pairs >= 0.6 * pairs.max()).tolist()]
 
     def logits(self, texts: Sequence[str]) -> Array:
         """[texts, heads]."""

@@ -79,14 +79,14 @@ class Passages:
         self.owners: Array = np.repeat(np.arange(len(texts)), counts)
         self.scripts: Array = np.fromiter(map(is_latin, self.texts), int, len(self.texts))
         """1 for a Latin passage, else 0: the row of its calibration."""
-        self._firsts = np.cumsum(counts) - counts
+        self.firsts: Array = np.cumsum(counts) - counts
 
     def worst(self, values: Array) -> Array:
         """For each text, the highest value of its passages."""
-        highest: Array = np.maximum.reduceat(values, self._firsts)
+        highest: Array = np.maximum.reduceat(values, self.firsts)
         return highest
 
     def worst_rows(self, values: Array) -> Array:
         """For each text, the passage with the highest value."""
-        rows: Array = np.lexsort((-values, self.owners))[self._firsts]
+        rows: Array = np.lexsort((-values, self.owners))[self.firsts]
         return rows

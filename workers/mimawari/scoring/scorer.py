@@ -6,14 +6,13 @@ from typing import Final, Protocol
 import numpy as np
 
 from mimawari.errors import Outage
+from mimawari.events.scores import CONFIGURED as CONFIGURED
 from mimawari.events.scores import OPINION_BYTES, OPINION_SIZE, Assessment, Mark, Model, Scores
 from mimawari.scoring.bundle import Array
 
 Fetch = Callable[[int], Awaitable[tuple[bytes, bytes]]]
 """Gives the manifest and weights of a bundle in the registry."""
 
-CONFIGURED = 1
-"""The number of the bundle that the setting `model` names. Those in the registry follow. It is Triton's version."""
 MAX_ROWS = 512
 """`max_batch_size` of every Triton model."""
 MAX_CHARACTERS = 120_000
@@ -35,7 +34,7 @@ class Scorer(Protocol):
         """
 
     async def at(self, number: int, fetch: Fetch) -> "Scorer":
-        """The scorer of a bundle in the registry. It is closed with this one."""
+        """The scorer of a bundle in the registry. Only this one needs closing."""
 
     async def close(self) -> None: ...
 

@@ -36,7 +36,9 @@ class _Hosted:
                 return [self.execute([request])[0] for request in requests]
             # Any message but Triton's own could quote a comment.
             cause = str(error) if isinstance(error, triton.TritonModelException) else type(error).__name__
-            return [triton.InferenceResponse(error=triton.TritonError(cause))]
+            # While a version loads, one of its models can be ready before another. That is no comment's fault.
+            code = triton.TritonError.UNAVAILABLE if "is not ready" in cause else triton.TritonError.INTERNAL
+            return [triton.InferenceResponse(error=triton.TritonError(cause, code))]
 
     def _answer(self, requests: list[Any]) -> list[Any]:
         columns = [[_read(triton.get_input_tensor_by_name(each, name)) for each in requests] for name in self._inputs]

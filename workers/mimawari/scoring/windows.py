@@ -1,7 +1,7 @@
 """Token ids for the encoder, in overlapping windows where a text has more than one holds."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from math import ceil
 from pathlib import Path
@@ -19,7 +19,7 @@ TOKEN_BUDGET = 512
 """Tokens in one encoder call on a CPU, padding included. Larger calls fall out of a core's cache and get slower."""
 
 
-@cache
+@lru_cache(4)
 def load_tokenizer(file: Path) -> Tokenizer:
     return Tokenizer.from_file(str(file))
 
@@ -56,6 +56,12 @@ class Windows:
         self.ids[:, : self.lead_in] = template[: self.lead_in]
         closing = np.array(template[self.lead_in :], np.int32)
         np.put_along_axis(self.ids, ends + np.arange(len(closing)), closing[None], axis=1)
+
+
+def first_windows(tokenizer: Tokenizer, texts: Sequence[str]) -> Array:
+    windows = Windows(tokenizer, texts)
+    ids: Array = windows.ids[windows.firsts]
+    return ids
 
 
 def _cuts(tokens: int, room: int) -> Iterator[tuple[int, int]]:

@@ -15,6 +15,7 @@ EVERY_SITE = ""
 """No event can name it."""
 OPERATOR = "(operator)"
 """The actor of a command. No account can have the name."""
+AUTOMATION = "(policy)"
 
 
 async def record(

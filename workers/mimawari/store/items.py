@@ -1,6 +1,5 @@
 """Review items: one row for each case that waits for a person, with all that orders, filters and groups it."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from hashlib import blake2b
@@ -10,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Key
 from mimawari.events.outbound import Decision
-from mimawari.events.text import fold
+from mimawari.events.text import essence
 from mimawari.policy.case import Case
 from mimawari.policy.urgency import head_start, is_minor
 from mimawari.store import bulk, history
@@ -20,7 +19,6 @@ REPORTS = ("report", "rights")
 """The kinds of request that are reports."""
 
 _DERIVED = [name for name in review_items.c.keys()[2:] if not name.startswith("claimed_")]
-_PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~、。・「」〜]+")
 
 
 async def refresh(
@@ -69,12 +67,11 @@ async def reporters(connection: AsyncConnection, keys: Collection[Key]) -> dict[
 
 
 def likeness(case: Case) -> bytes:
-    """Equal for texts that differ only in width, case, spacing and punctuation.
+    """Equal for texts of one `essence`.
 
     A case that must be read for itself, or whose text may be cut short, is like no other.
     """
-    folded = fold(case.text or "")
-    essence = _PUNCTUATION.sub("", folded) or folded
-    if not essence or case.unscored_floor or case.rights_holder or case.appealed or case.flag == "second":
-        essence = f"\0{case.comment_id}"
-    return blake2b(essence.encode(), digest_size=16).digest()
+    gist = essence(case.text or "")
+    if not gist or case.unscored_floor or case.rights_holder or case.appealed or case.flag == "second":
+        gist = f"\0{case.comment_id}"
+    return blake2b(gist.encode(), digest_size=16).digest()

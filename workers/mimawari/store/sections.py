@@ -13,8 +13,6 @@ from mimawari.events.signals import Section, SectionChange
 from mimawari.store import audit, bulk, outbox, policies
 from mimawari.store.tables import sections, sites
 
-AUTOMATION = "(policy)"
-
 
 async def change(connection: AsyncConnection, site: str, article_id: str, state: Section, actor: str | None) -> None:
     """Publish it to the site. Workers follow from their next batch.
@@ -31,7 +29,7 @@ async def change(connection: AsyncConnection, site: str, article_id: str, state:
         made = SectionChange(site, article_id, seq or 0, state, "patrol" if actor else "rule", datetime.now(UTC))
         await bulk.upsert(connection, sections, [msgspec.structs.astuple(made)], sections.c.keys()[2:])
         await outbox.post(connection, "alerts", [(message_key((site, article_id)), msgspec.json.encode(made))])
-        await audit.record(connection, site, actor or AUTOMATION, f"section_{state}", article_id)
+        await audit.record(connection, site, actor or audit.AUTOMATION, f"section_{state}", article_id)
 
 
 async def state_of(connection: AsyncConnection, site: str, article_id: str) -> Section:

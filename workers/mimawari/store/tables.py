@@ -254,6 +254,7 @@ sites = Table(
     Column("purged_to", Text),
     Column("last_erasure", Moment),
     Column("section_changes", Integer),
+    Column("brake_changes", Integer),
 )
 
 policies = Table(
@@ -453,6 +454,71 @@ sections = Table(
     _required("source", Text),
     _required("issued_at", Moment),
     Index("sections_by_seq", "site", "seq"),
+)
+
+# The registry. A row never changes, by trigger. `site` is the one that it was first trained or brought for.
+bundles = Table(
+    "bundles",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _required("version", Id),
+    _required("checksum", Text),
+    _required("site", Id),
+    _required("note", Text),
+    _required("created_at", Moment),
+    _required("manifest", LargeBinary),
+    _required("weights", LargeBinary),
+    Index("bundles_by_version", "version", unique=True),
+)
+
+rollouts = Table("rollouts", metadata, Column("site", Id, primary_key=True), _required("body", Text))
+
+# A site's first decisions under each model and policy, against the `usual` share of hides before, if that is known.
+regimes = Table(
+    "regimes",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("model", Id, primary_key=True),
+    Column("policy", Id, primary_key=True),
+    _required("began_at", Moment),
+    Column("usual", Double),
+    _required("decided", Integer),
+    _required("hidden", Integer),
+    Column("braked_at", Moment),
+    Column("released_at", Moment),
+)
+
+# It holds no text: an emerging word is a place in a comment.
+drift_windows = Table(
+    "drift_windows",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("ended_at", Moment, primary_key=True),
+    Column("model", Id, primary_key=True),
+    _required("body", Text),
+    _required("moments", LargeBinary),
+)
+
+# It holds no text: a member names a verdict.
+training_sets = Table(
+    "training_sets",
+    metadata,
+    Column("version", Id, primary_key=True),
+    _required("site", Id),
+    _required("created_at", Moment),
+    _required("members", LargeBinary),
+)
+
+trainings = Table(
+    "trainings",
+    metadata,
+    Column("site", Id, primary_key=True),
+    Column("asked_at", Moment, primary_key=True),
+    _required("cause", Text),
+    _required("state", Text),
+    _required("attempts", Integer),
+    Column("leased_until", Moment),
+    Column("report", Text),
 )
 
 # Each Kafka that a role has run with.

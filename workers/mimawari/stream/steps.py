@@ -12,12 +12,13 @@ import structlog
 
 from mimawari.events.inbound import Comment
 from mimawari.events.scores import Assessment
-from mimawari.scoring.scorer import Scorer, assess
+from mimawari.scoring.scorer import Scorer
 from mimawari.store import articles, comments
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream import metrics
 from mimawari.stream.batch import Batch, article_keys, scoring_inputs, swept
+from mimawari.stream.lineup import Lineup
 from mimawari.stream.patience import Patience
 
 T = TypeVar("T")
@@ -32,9 +33,10 @@ class Steps:
     """With `patiently`, each waits out an outage. Without, it raises `Outage`."""
 
     def __init__(
-        self, database: Database, scorer: Scorer, stored: Callable[[], None], patiently: Patience | None = None
+        self, database: Database, scorer: Scorer | Lineup, stored: Callable[[], None], patiently: Patience | None = None
     ) -> None:
-        self._database, self._scorer, self._stored, self._patiently = database, scorer, stored, patiently
+        self._database, self._stored, self._patiently = database, stored, patiently
+        self.lineup = scorer if isinstance(scorer, Lineup) else Lineup(database, scorer)
         self._clerk = Clerk(database)
 
     async def save_articles(self, batch: Batch) -> None:
@@ -43,7 +45,8 @@ class Steps:
 
     async def score(self, some: Sequence[Comment]) -> Sequence[Assessment | None]:
         leads = await self._do("leads", partial(articles.leads, self._database, article_keys(some)))
-        return await self._do("score", partial(assess, self._scorer, *scoring_inputs(some, leads)))
+        keys = [each.key for each in some]
+        return await self._do("score", partial(self.lineup.assess, keys, *scoring_inputs(some, leads)))
 
     async def decide(self, entries: Sequence[comments.Entry]) -> None:
         outcome = await self._do("store", partial(self._clerk.apply, entries))

@@ -3,11 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from mimawari.errors import Outage
 from mimawari.events.scores import Assessment
-from mimawari.scoring.scorer import Fetch, Scorer, assess, portions
+from mimawari.scoring.scorer import Fetch, Scorer, portions
+from mimawari.stream.lineup import Lineup
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -82,27 +83,33 @@ class Courteous:
         await self._scorer.close()
 
 
+class _Request(NamedTuple):
+    site: str
+    texts: Sequence[str]
+    lead: str
+
+
 class Assessor:
     """Scores texts against one lead. Long requests have a lane of their own, so that they hold up no short one."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+    def __init__(self, lineup: Lineup) -> None:
+        self._lineup = lineup
         self._short = Batcher(self._assess, _characters, _CHARACTERS, lanes=2)
         self._long = Batcher(self._assess, _characters, _CHARACTERS)
 
-    async def __call__(self, texts: Sequence[str], lead: str = "") -> Sequence[Assessment | None]:
-        is_long = _characters((texts, lead)) > _CHARACTERS
+    async def __call__(self, site: str, texts: Sequence[str], lead: str = "") -> Sequence[Assessment | None]:
+        is_long = _characters(request := _Request(site, texts, lead)) > _CHARACTERS
         try:
             async with asyncio.timeout(_DEADLINE * (1 + 5 * is_long)):
-                return await (self._long if is_long else self._short)((texts, lead))
+                return await (self._long if is_long else self._short)(request)
         except TimeoutError:
             raise Outage("scoring does not answer in time") from None
 
-    async def _assess(self, requests: Sequence[tuple[Sequence[str], str]]) -> list[Sequence[Assessment | None]]:
-        texts = [text for some, _ in requests for text in some]
-        assessed = iter(await assess(self._scorer, texts, [lead for some, lead in requests for _ in some]))
-        return [[next(assessed) for _ in some] for some, _ in requests]
+    async def _assess(self, requests: Sequence[_Request]) -> list[Sequence[Assessment | None]]:
+        rows = [((site, ""), text, lead) for site, some, lead in requests for text in some]
+        assessed = iter(await self._lineup.assess(*zip(*rows, strict=True)))
+        return [[next(assessed) for _ in each.texts] for each in requests]
 
 
-def _characters(request: tuple[Sequence[str], str]) -> int:
-    return sum(map(len, request[0]))
+def _characters(request: _Request) -> int:
+    return sum(map(len, request.texts))

@@ -17,6 +17,7 @@ from mimawari.store import history
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.stream.batch import Batch
+from mimawari.stream.lineup import Lineup
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.steps import Steps
@@ -33,9 +34,9 @@ class Station:
         self.provider = Provider(settings) if settings.oidc_issuer else None
         self.publisher, self.patiently = Publisher(settings), Patience()
         self.relay = Relay(self.database, self.publisher, self.patiently)
-        self._scorer = scorer = Courteous(scorer)
-        self.steps = Steps(self.database, scorer, self.relay.wake)
-        self.assess = Assessor(scorer)
+        self._lineup = Lineup(self.database, Courteous(scorer))
+        self.steps = Steps(self.database, self._lineup, self.relay.wake)
+        self.assess = Assessor(self._lineup)
         self.key_of = Batcher(partial(keys.look_up, self.database))
         self.policy_of = Batcher(self._policies)
         self.rates = keys.Rates()
@@ -46,7 +47,7 @@ class Station:
     async def run_sweep(self) -> None:
         """Where there is Kafka, the workers do this."""
         if not self.settings.kafka:
-            await Steps(self.database, self._scorer, self.relay.wake, self.patiently).sweep(_EVENTS_AT_ONCE)
+            await Steps(self.database, self._lineup, self.relay.wake, self.patiently).sweep(_EVENTS_AT_ONCE)
 
     async def run_relay(self) -> None:
         if self.settings.kafka:

@@ -10,6 +10,7 @@ QUEUES: Names = {
     "escalated": ("エスカレーション", "Escalated"),
     "audit": ("抜き取り監査", "Audit sample"),
     "second": ("再レビュー", "Second review"),
+    "learning": ("モデルからの質問", "The model's questions"),
 }
 REASONS: Names = {
     "toxicity": ("攻撃的", "Abuse"),
@@ -30,6 +31,7 @@ REASONS: Names = {
     "exempt": ("対象外の投稿者", "Exempt author"),
     "held": ("判定の引き継ぎ", "Held"),
     "section_held": ("コメント欄の保留", "Section held"),
+    "braked": ("ブレーキ", "Braked"),
     "unscored": ("採点できず", "Unscored"),
 }
 ACTIONS: Names = {"allow": ("表示", "Allow"), "review": ("確認", "Review"), "hide": ("非表示", "Hide")}
@@ -50,6 +52,13 @@ FACTORS: Names = {
     "topicality": ("話題性", "Topicality"),
     "speed": ("伝播速度", "Speed"),
 }
+MEASURES: Names = {
+    "scores": ("スコアの分布", "Scores"),
+    "embedding": ("埋め込みの分布", "Embeddings"),
+    "new_words": ("新しい語での見逃し", "Abuse in new words"),
+    "reverted": ("自動非表示の解除率", "Hides reverted"),
+    "missed": ("監査での見逃し", "Missed in the audit sample"),
+}
 ORIGINS: Names = {"import": ("ファイル", "File"), "edit": ("編集", "Edit"), "rollback": ("ロールバック", "Rollback")}
 ACTS: Names = {
     "allow": ("表示と判定", "Allowed"),
@@ -67,6 +76,15 @@ ACTS: Names = {
     "section_held": ("コメント欄を保留", "Held a section"),
     "section_closed": ("コメント欄を閉鎖", "Closed a section"),
     "section_open": ("コメント欄を再開", "Reopened a section"),
+    "training_asked": ("再学習を開始", "Started a retraining"),
+    "model_shadow": ("モデルをシャドー運用に", "Put a model in shadow"),
+    "model_canary": ("モデルをカナリアに", "Made a model the canary"),
+    "model_live": ("モデルを本番に", "Put a model live"),
+    "model_withdrawn": ("候補を取り下げ", "Withdrew a candidate"),
+    "model_rollback": ("モデルを戻す", "Rolled a model back"),
+    "brake_raised": ("ブレーキが作動", "Applied the brake"),
+    "brake_cleared": ("ブレーキを解除", "Released the brake"),
+    "rejudged": ("再判定", "Rejudged"),
     "exported": ("書き出し", "Exported"),
     "key_created": ("API キーを作成", "Created an API key"),
     "key_revoked": ("API キーを無効化", "Revoked an API key"),

@@ -59,7 +59,7 @@ async def check(call: Caller) -> Response:
     if not about.strip():
         keys = [] if asked.article_id is None else [(call.site, str(asked.article_id))]
         about = next(iter((await articles.leads(call.database, keys)).values()), "")
-    policy, (assessment,) = await call.policy(), scored(await call.station.assess([asked.text], about))
+    policy, (assessment,) = await call.policy(), scored(await call.station.assess(call.site, [asked.text], about))
     ids = (None if each is None else str(each) for each in (asked.author_id, asked.article_id))
     decision = decided(call.site, asked.text, assessment, policy, *ids)
     language = asked.language or language_of(asked.text)

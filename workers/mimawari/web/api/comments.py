@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from mimawari.events.inbound import MAX_ID
 from mimawari.events.outbound import Decision
+from mimawari.policy.case import UNPROMPTED
 from mimawari.policy.site import DEFAULT_POLICY, Language
 from mimawari.policy.statement import Statement, basis, hidden_since, statement
 from mimawari.privacy import erasure
@@ -44,7 +45,7 @@ class Erased(Struct):
 async def get_comment(call: Caller, comment_id: Name) -> Response:
     """A comment's current decision, and all before it. 404 until it has one."""
     (case, decision), past = await _decided(call, comment_id)
-    return json(Standing(case.deleted, case.queue not in (None, "audit", "second"), decision, past))
+    return json(Standing(case.deleted, case.queue not in (None, *UNPROMPTED), decision, past))
 
 
 @router.get("/decisions", tags=["Events and decisions"], openapi_extra=takes(None, Page))

@@ -57,7 +57,7 @@ async def moderations(call: Caller) -> Response:
         raise Refused(400, f"`input` has over {_MOST_CHARACTERS:,} characters in all.", "input")
     if not all(isinstance(each, str) for each in inputs):
         texts = ["\n".join(texts)]
-    policy, assessments = await call.policy(), scored(await call.station.assess(texts))
+    policy, assessments = await call.policy(), scored(await call.station.assess(call.site, texts))
     results = [
         _result(decided(call.site, text, each, policy), each.scores)
         for text, each in zip(texts, assessments, strict=True)

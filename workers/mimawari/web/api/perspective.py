@@ -56,7 +56,7 @@ async def analyze(call: Caller) -> Response:
             raise Refused(400, f"Unknown requested attribute: {name}")
         _check_type(name, parameters.score_type)
     pieces = [text[start:end] for start, end in sentences(text)] if asked.span_annotations else [text]
-    whole, *parts = scored(await call.station.assess([text, *pieces] if pieces[1:] else [text]))
+    whole, *parts = scored(await call.station.assess(call.site, [text, *pieces] if pieces[1:] else [text]))
     edges = list(pairwise([0, *accumulate(len(piece.encode("utf-16-le")) // 2 for piece in pieces)]))
     answers = {}
     for name, parameters in wanted.items():
