@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 import typer
 
+from mimawari.cli.labels import Endpoint, LlmName, connect
 from mimawari.cli.model import Model, Out
 from mimawari.cli.moderate import Encoding, Site
 from mimawari.errors import MimawariError
@@ -45,23 +46,21 @@ def pseudo(
     topic: Annotated[str | None, typer.Option(help="Instead of --opinions: have the LLM write some on this.")] = None,
     count: Annotated[int, typer.Option(min=6, max=20_000, help="How many it writes.")] = 100,
     language: Annotated[Literal["ja", "en"], typer.Option(help="What it writes them in.")] = "ja",
-    endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base URL, ending in /v1.")] = None,
-    llm: Annotated[str | None, typer.Option(help="The model's name at that endpoint.")] = None,
+    endpoint: Endpoint = None,
+    llm: LlmName = None,
     model: Model = None,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Build a pseudo data set of opinions and their conflicts, for `model conflict`."""
     from mimawari.learning import pseudo, pseudo_files
-    from mimawari.learning.llm import Llm
     from mimawari.scoring.build import serving_bundle
     from mimawari.settings import load_settings
 
     if bool(opinions) == bool(topic) or bool(endpoint) != bool(llm) or (topic and not endpoint):
         raise MimawariError("Pass --opinions or --topic. A topic needs an LLM, which is --endpoint with --llm.")
     _new_folder(out)
-    settings = load_settings()
-    key, bundle = settings.llm_key and settings.llm_key.get_secret_value(), serving_bundle(model or settings.model)
-    client = Llm(endpoint, llm, key or None) if endpoint and llm else None
+    bundle = serving_bundle(model or load_settings().model)
+    client = connect(endpoint, llm) if endpoint and llm else None
     texts = pseudo_files.read_texts(opinions, encoding) if opinions else []
     failure = None  # What the LLM has given by then is kept.
     try:

@@ -1,6 +1,5 @@
 """A pseudo flame war: opinions, their clusters, a level of conflict for each pair of clusters, and times."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -14,7 +13,7 @@ from sklearn.cluster import KMeans
 from mimawari.errors import MimawariError
 from mimawari.events.text import fold
 from mimawari.learning.conflict import Discussion
-from mimawari.learning.llm import Llm
+from mimawari.learning.llm import Llm, Rejection, as_data
 from mimawari.policy.site import Language
 from mimawari.scoring.bundle import Array, Bundle
 from mimawari.scoring.engine import objects
@@ -79,14 +78,15 @@ def generate(llm: Llm, topic: str, count: int, language: Language) -> Iterator[s
     """Up to `count` distinct opinions, from voices and angles that take turns, since some servers never sample."""
     found: dict[str, None] = {}
 
-    def fresh(answer: str) -> str | None:
+    def fresh(answer: str) -> str | Rejection:
         text = " ".join(answer.split()).strip('"「」')
-        return text if text and text.isprintable() and text not in found else None
+        return text if text and text.isprintable() and text not in found else Rejection.MALFORMED
 
     task = _WRITE.format(language={"ja": "Japanese", "en": "English"}[language])
     for voice, angle in islice(zip(cycle(_VOICES), cycle(_ANGLES)), 2 * count):
         brief = f"The news: {topic}\nYou are {voice}, and you care about {angle}. Write your comment."
-        if text := llm.ask(task, brief, fresh, tokens=160 if language == "ja" else 60, temperature=1):
+        text = llm.ask(task, brief, fresh, tokens=160 if language == "ja" else 60, temperature=1)
+        if isinstance(text, str):
             found[text] = None
             yield text
         if len(found) == count:
@@ -128,13 +128,12 @@ def ask_level(llm: Llm, texts: Sequence[str], clustering: Clustering, pair: tupl
         own = members[side::2] or members if pair[0] == pair[1] else members
         groups.append([texts[n][:300] for n in own[:_SHOWN_TO_LLM]])
 
-    def digit(answer: str) -> int | None:
+    def digit(answer: str) -> int | Rejection:
         numbers = re.findall(r"\d+", answer)
-        return int(numbers[0]) if len(numbers) == 1 and 1 <= int(numbers[0]) <= 5 else None
+        return int(numbers[0]) if len(numbers) == 1 and 1 <= int(numbers[0]) <= 5 else Rejection.MALFORMED
 
-    return llm.ask(
-        _RATE, json.dumps({"A": groups[0], "B": groups[1]}, ensure_ascii=False), digit, tokens=12, temperature=0
-    )
+    level = llm.ask(_RATE, as_data({"A": groups[0], "B": groups[1]}), digit, tokens=12, temperature=0)
+    return None if isinstance(level, Rejection) else level
 
 
 def in_time(texts: Sequence[str], labels: Array, levels: Levels) -> list[Opinion]:
