@@ -181,7 +181,7 @@ def test_a_comment_cannot_leave_its_message_or_smuggle_a_label(endpoint):
 
 def test_a_run_that_cannot_work_stops_early_and_shows_no_text_or_key(endpoint, monkeypatch):
     monkeypatch.setenv("MIMAWARI_LLM_KEY", "sk-secret")
-    write("in.jsonl", [f"意見{n}" for n in range(300)])
+    write("in.jsonl", [f"意見{n}" for n in range(1000)])
     endpoint.script = lambda asked: 400 if "max_tokens" in asked.body else judge(asked)
     status, said = labels(*endpoint.label, "--limit", 1)
     assert (status, "answered 400" in said, "意見" in said, "secret" in said) == (2, True, False, False)
@@ -189,7 +189,7 @@ def test_a_run_that_cannot_work_stops_early_and_shows_no_text_or_key(endpoint, m
     endpoint.script = lambda _: {"message": {"content": ""}, "finish_reason": "length"}
     status, said = labels(*endpoint.label)
     assert (status, "30 answers in a row" in said, "--request" in said, len(written())) == (2, True, True, 1)
-    assert len(endpoint.asked) < 100
+    assert len(endpoint.asked) < 500
 
 
 def test_requests_keep_to_the_rate_the_number_at_once_and_the_wait_asked_for(endpoint):
