@@ -19,7 +19,7 @@ from mimawari.places import resource
 from mimawari.store import tables
 from mimawari.store.database import Database
 from mimawari.stream.backlog import is_settled
-from mimawari.stream.topics import Publisher, create_topics
+from mimawari.stream.topics import Publisher, connection, create_topics
 
 FINE = "雨で試合が中止になったのは残念ですが、振替の日程が楽しみです。"
 ABUSE = "お前みたいなクズは死ね。生きる価値もないゴミが"
@@ -121,7 +121,7 @@ class Site:
         """Every message on a topic."""
         values = []
         async with AIOKafkaConsumer(
-            self.settings.topic_prefix + topic, bootstrap_servers=self.settings.kafka, auto_offset_reset="earliest"
+            self.settings.topic_prefix + topic, **connection(self.settings), auto_offset_reset="earliest"
         ) as reader:
             for partition, end in (await reader.end_offsets(reader.assignment())).items():
                 while await reader.position(partition) < end:

@@ -7,11 +7,13 @@ from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from mimawari.errors import MimawariError
 from mimawari.policy.site import Policies, parse_policies
+
+_PATHS = "home", "model", "policy", "kafka_ca", "kafka_certificate", "kafka_key", "triton_ca"
 
 
 class Settings(BaseSettings):
@@ -22,9 +24,18 @@ class Settings(BaseSettings):
     home: Path = user_data_path("mimawari")
     database_url: SecretStr | None = None
     kafka: str | None = None
+    kafka_tls: bool | None = None
+    kafka_ca: Path | None = None
+    kafka_certificate: Path | None = None
+    kafka_key: Path | None = None
+    kafka_user: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_sasl: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
     topic_prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]*$")] = "mimawari."
     partitions: Annotated[int, Field(ge=1)] = 12
     triton: str | None = None
+    triton_tls: bool | None = None
+    triton_ca: Path | None = None
     triton_deadline: PositiveFloat = 60
     model: Path | None = None
     policy: Path | None = None
@@ -43,6 +54,8 @@ class Settings(BaseSettings):
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
     oidc_claim: str = "email"
+    probe_every: NonNegativeFloat = 60
+    stuck_after: PositiveFloat = 300
     drift_window: PositiveFloat = 3600
     llm_key: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -63,7 +76,7 @@ def load_settings() -> Settings:
     try:
         file = tomllib.loads(_read(path)) if named or path.exists() else {}
         # A path in the file is relative to the file, wherever the command is run.
-        file |= {name: path.parent / str(file[name]) for name in ("home", "model", "policy") if name in file}
+        file |= {name: path.parent / str(file[name]) for name in _PATHS if name in file}
         return Settings(**file | variables)
     except tomllib.TOMLDecodeError as error:
         raise MimawariError(f"{path} is not TOML: {error}.") from error

@@ -22,7 +22,7 @@ from mimawari.settings import Settings
 from mimawari.store import comments, outbox
 from mimawari.store.database import Database
 from mimawari.stream.backlog import is_settled
-from mimawari.stream.topics import Publisher, brokers
+from mimawari.stream.topics import Publisher, connection
 
 _CHUNK = 500
 _SAMPLE_PACE = 0.05
@@ -113,7 +113,7 @@ class Demo:
     @asynccontextmanager
     async def _reader(self) -> AsyncIterator[Any]:
         topic = f"{self._settings.topic_prefix}decisions"
-        reader = AIOKafkaConsumer(topic, bootstrap_servers=brokers(self._settings), auto_offset_reset="earliest")
+        reader = AIOKafkaConsumer(topic, **connection(self._settings), auto_offset_reset="earliest")
         try:
             async with reader:
                 yield reader

@@ -9,18 +9,18 @@ from mimawari.settings import Settings
 from mimawari.store import comments, outbox
 from mimawari.store.database import Database
 from mimawari.stream.intake import consumer_group
-from mimawari.stream.topics import INBOUND, brokers
+from mimawari.stream.topics import INBOUND, connection
 
 
 async def lag(settings: Settings) -> int:
     """Events on the inbound topics past the committed offsets."""
     async with AsyncExitStack() as stack:
-        admin = AIOKafkaAdminClient(bootstrap_servers=brokers(settings))
+        admin = AIOKafkaAdminClient(**connection(settings))
         stack.push_async_callback(admin.close)
         await admin.start()
         topics = await admin.describe_topics([settings.topic_prefix + topic for topic in INBOUND])
         partitions = [TopicPartition(t["topic"], p["partition"]) for t in topics for p in t["partitions"]]
-        reader = AIOKafkaConsumer(bootstrap_servers=brokers(settings))
+        reader = AIOKafkaConsumer(**connection(settings))
         stack.push_async_callback(reader.stop)
         await reader.start()
         ends = await reader.end_offsets(partitions)

@@ -11,7 +11,7 @@ from aiokafka.errors import IllegalStateError, KafkaError
 from mimawari.errors import Outage
 from mimawari.settings import Settings
 from mimawari.stream import metrics
-from mimawari.stream.topics import INBOUND, brokers, stop_client
+from mimawari.stream.topics import INBOUND, connection, stop_client
 
 log = structlog.get_logger()
 
@@ -47,7 +47,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         settings = self._settings
         await self.stop()
         self._consumer = AIOKafkaConsumer(
-            bootstrap_servers=brokers(settings),
+            **connection(settings),
             group_id=consumer_group(settings),
             enable_auto_commit=False,
             auto_offset_reset="earliest",

@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 from mimawari.errors import MimawariError, Outage
 from mimawari.settings import Settings
 from mimawari.store.outbox import Message
+from mimawari.tls import client_context
 
 INBOUND = ("articles", "comments")
 OUTBOUND = ("decisions", "signals", "alerts", "dead-letters")
@@ -28,9 +29,27 @@ def brokers(settings: Settings) -> list[str]:
     return [address.strip() for address in settings.kafka.split(",")]
 
 
+def connection(settings: Settings) -> dict[str, Any]:
+    """The keyword arguments that every aiokafka client takes. A password turns TLS on, unless that is set off."""
+    if bool(settings.kafka_user) != bool(settings.kafka_password):
+        raise MimawariError("Set both `kafka_user` and `kafka_password`, or neither.")
+    options: dict[str, Any] = {"bootstrap_servers": brokers(settings), "security_protocol": "PLAINTEXT"}
+    tls = settings.kafka_tls if settings.kafka_tls is not None else bool(settings.kafka_password) or None
+    if context := client_context("kafka", tls, settings.kafka_ca, settings.kafka_certificate, settings.kafka_key):
+        options |= {"security_protocol": "SSL", "ssl_context": context}
+    if settings.kafka_password:
+        options |= {
+            "security_protocol": f"SASL_{options['security_protocol']}",
+            "sasl_mechanism": settings.kafka_sasl,
+            "sasl_plain_username": settings.kafka_user,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return options
+
+
 async def create_topics(settings: Settings) -> None:
     """Create those that are missing, with three copies where there are three brokers."""
-    admin = AIOKafkaAdminClient(bootstrap_servers=brokers(settings))
+    admin = AIOKafkaAdminClient(**connection(settings))
     try:
         await admin.start()
         existing = await admin.list_topics()
@@ -90,7 +109,7 @@ class Publisher:
     ) -> list[Awaitable[object]]:
         if self._producer is None:
             self._producer = AIOKafkaProducer(
-                bootstrap_servers=brokers(self.settings),
+                **connection(self.settings),
                 acks="all",
                 enable_idempotence=True,
                 max_batch_size=_LARGEST_BATCH,

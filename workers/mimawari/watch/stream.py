@@ -18,7 +18,7 @@ from mimawari.store.database import Database
 from mimawari.stream import metrics
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
-from mimawari.stream.topics import Publisher, brokers, stop_client
+from mimawari.stream.topics import Publisher, brokers, connection, stop_client
 from mimawari.watch import threads
 from mimawari.watch.risk import IDLE
 
@@ -74,6 +74,7 @@ class Watch:
         app: Any = faust.App(
             f"{settings.topic_prefix}watch",
             broker=[f"kafka://{address}" for address in brokers(settings)],
+            broker_credentials=_credentials(connection(settings)),
             value_serializer="raw",
             web_enabled=False,
             topic_disable_leader=True,
@@ -120,6 +121,18 @@ class Watch:
         while True:
             if not await self._patiently("expire", partial(threads.expire, self._database)):
                 await asyncio.sleep(_EXPIRE_EVERY)
+
+
+def _credentials(options: dict[str, Any]) -> Any:
+    """Faust's own spelling of aiokafka's options."""
+    if "sasl_mechanism" not in options:
+        return options.get("ssl_context")
+    return faust.SASLCredentials(
+        username=options["sasl_plain_username"],
+        password=options["sasl_plain_password"],
+        ssl_context=options.get("ssl_context"),
+        mechanism=options["sasl_mechanism"],
+    )
 
 
 async def _outlive(app: Any) -> None:
