@@ -1,17 +1,15 @@
 """A running worker, and ways to load and time it from outside."""
 
 import asyncio
-import json
-import time
-from itertools import islice
 from pathlib import Path
 
-import msgspec
 import psutil
 from aiokafka import AIOKafkaConsumer
 from sqlalchemy import text
 
 from benchmarks import workload
+from mimawari.operations import trip
+from mimawari.operations.load import Run
 from tests.newsroom import Site, eventually
 
 
@@ -70,8 +68,10 @@ class Rig:
         return self._run(self.site.database.read(query))[0][0]
 
     def open_loop(self, events, rate):
-        """Send on a fixed schedule. Gives the seconds from each scheduled send to the reading of its decision."""
-        return self._run(self._open_loop(list(events), rate))
+        """Send on a fixed schedule, as `mimawari load` does, and give its figures."""
+        figures = self._run(Run(self._settings, self.site.publisher).measure(list(events), rate))
+        self._sent += figures.sent
+        return figures
 
     async def _open_reader(self):
         topic = f"{self._settings.topic_prefix}decisions"
@@ -87,35 +87,4 @@ class Rig:
         return sum((await self._reader.end_offsets(self._reader.assignment())).values()) >= self._sent
 
     async def _load(self, events):
-        events = iter(events)
-        while chunk := list(islice(events, 2000)):
-            self._sent += len(chunk)
-            await self.site.publisher.publish("comments", [_message(each) for each in chunk])
-
-    async def _open_loop(self, events, rate):
-        reader, delays = self._reader, {}
-        await reader.seek_to_end()
-        reader.resume(*reader.assignment())
-        start = time.monotonic() + 0.6
-        due = {each["comment_id"]: start + number / rate for number, each in enumerate(events)}
-
-        async def send():
-            """All that is due, every 20 ms, as a site's producer lingers. The wait counts as delay."""
-            sent = 0
-            while sent < len(events):
-                await asyncio.sleep(0.02)
-                end = max(0, int((time.monotonic() - start) * rate) + 1)
-                await self._load(events[sent:end])
-                sent = end
-
-        sending = asyncio.create_task(send())
-        while len(delays) < len(events):
-            for records in (await reader.getmany(timeout_ms=1000)).values():
-                for name in (json.loads(record.value)["comment_id"] for record in records):
-                    delays.setdefault(name, time.monotonic() - due[name])
-        await sending
-        return list(delays.values())
-
-
-def _message(event):
-    return event["comment_id"].encode(), msgspec.json.encode(event)
+        self._sent += await trip.send(self.site.publisher, events)

@@ -4,7 +4,6 @@ import statistics
 import time
 from itertools import count
 
-import numpy as np
 import pytest
 
 from benchmarks import workload
@@ -60,12 +59,12 @@ def test_stream_beside_the_engine_and_delay_at_half_capacity(
         stream, alone, cpu = in_turns(
             benchmark, rig, services, lambda n: workload.comments(size, length, n), in_process
         )
-        delays = rig.open_loop(workload.comments(int(stream / 2 * 30), length, "paced"), stream / 2)
-    p50, p99 = np.percentile(delays, [50, 99]) * 1000
+        paced = rig.open_loop(workload.comments(int(stream / 2 * 30), length, "paced"), stream / 2)
     report(stream_per_second=round(stream), engine_per_second=round(alone), share=round(stream / alone, 3))
-    report(cpu_us_an_event=cpu, p50_ms=round(p50), p99_ms=round(p99))
+    report(cpu_us_an_event=cpu, p50_ms=paced.p50_ms, p99_ms=paced.p99_ms)
     assert stream / alone >= 0.8
-    assert p99 < 250
+    assert paced.lost == 0
+    assert paced.p99_ms < 250
 
 
 @pytest.mark.parametrize("length", ["news", "short"])

@@ -12,6 +12,9 @@ from aiokafka import AIOKafkaConsumer
 
 Decision = dict[str, Any]
 
+MADE_UP = ("(probe)", "(load)")
+"""The sites of Mimawari's own test comments."""
+
 
 class Decisions:
     """In a real site, a table with a row for each comment."""
@@ -42,7 +45,8 @@ async def follow(broker: str, topic: str = "mimawari.decisions") -> None:
     # With no group it starts from the beginning. A site with a table uses a group, and commits after writing.
     async with AIOKafkaConsumer(topic, bootstrap_servers=broker, auto_offset_reset="earliest") as consumer:
         async for message in consumer:
-            if decisions.apply(decision := json.loads(message.value)):
+            decision = json.loads(message.value)
+            if decision["site"] not in MADE_UP and decisions.apply(decision):
                 about = decision["site"], decision["comment_id"], decision["revision"]
                 print(json.dumps([*about, decisions.shown_to(*about)]), flush=True)
 

@@ -10,11 +10,12 @@ from contextlib import suppress
 from urllib.request import ProxyHandler, build_opener
 
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import GroupCoordinatorNotAvailableError
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
+from mimawari.errors import Outage
 from mimawari.events.scores import SCORE_NAMES, Assessment, Mark, Model, Scores, Threshold
+from mimawari.local.roles import spelt
 from mimawari.places import resource
 from mimawari.store import tables
 from mimawari.store.database import Database
@@ -69,6 +70,11 @@ def mimawari(*arguments, stdin=None, **environment):
     return subprocess.run(command, input=stdin, capture_output=True, text=True, env=os.environ | environment)
 
 
+def variables(settings):
+    """For a command that is to use these settings."""
+    return {f"MIMAWARI_{name.upper()}": spelt(value) for name, value in settings}
+
+
 def get(url):
     return build_opener(ProxyHandler({})).open(url, timeout=10).read().decode()
 
@@ -112,7 +118,7 @@ class Site:
 
     async def settle(self):
         async def settled():
-            with suppress(GroupCoordinatorNotAvailableError):  # A broker makes one when it is first asked.
+            with suppress(Outage):  # Kafka may be starting again.
                 return await is_settled(self.settings, self.database)
 
         await eventually(settled)

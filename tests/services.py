@@ -35,7 +35,7 @@ def running(service):
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    yield from running(Kafka(tmp_path_factory.mktemp("kafka")))
+    yield from running(Kafka(tmp_path_factory.mktemp("kafka"), {"log.cleaner.backoff.ms": 500}))
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +61,7 @@ def new_settings(request, home, kafka, postgres):
             "kafka": kafka.address,
             "triton": triton,
             "database_url": postgres.create_database(),
+            "probe_every": 0,
             "topic_prefix": f"t{secrets.token_hex(4)}.",
         }
         return Settings(**usual | changes)

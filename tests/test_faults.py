@@ -13,7 +13,7 @@ from aiokafka.errors import CorruptRecordException
 from mimawari.stream.backlog import lag
 from mimawari.stream.intake import Intake, consumer_group
 from mimawari.stream.patience import Patience
-from tests.newsroom import ABUSE, FINE, article, as_bytes, comment, eventually, metric
+from tests.newsroom import ABUSE, FINE, article, as_bytes, comment, eventually, get, metric
 
 COUNT = 900
 
@@ -36,7 +36,7 @@ async def assert_one_current_decision_each(site, count=COUNT):
 
 @pytest.fixture
 async def worker(site, start_worker):
-    worker = start_worker(site.settings)
+    worker = start_worker(site.settings.model_copy(update={"stuck_after": 2}))
     await site.send(article())
     await site.settle()
     return worker
@@ -132,6 +132,8 @@ async def test_a_crash_and_restart_of_a_service_only_pauses_work(site, worker, n
     try:
         await eventually(lambda: metric(worker.url, "mimawari_paused"))
         assert not worker.is_ready()
+        await asyncio.sleep(3)
+        assert get(f"{worker.url}/healthz") == "ok\n"
     finally:
         service.start()
         await asyncio.to_thread(service.wait)
@@ -161,7 +163,7 @@ async def test_a_fetch_that_fails_part_way_skips_nothing(site, monkeypatch):
 
     await site.send(*traffic(0, 200))
     monkeypatch.setattr(AIOKafkaConsumer, "getmany", drops_what_it_took)
-    intake, patiently, values = Intake(site.settings), Patience(), []
+    intake, patiently, values = Intake(site.settings, site.database), Patience(), []
     await intake.start()
     async with asyncio.timeout(60):
         while len(values) < 200:

@@ -19,7 +19,7 @@ def test_variables_outrank_the_file_and_its_paths_are_relative_to_it(home, monke
 def test_a_misspelt_setting_in_the_file_is_named(tmp_path, monkeypatch):
     (tmp_path / "other.toml").write_text("bach_size = 7")
     monkeypatch.setenv("MIMAWARI_CONFIG", str(tmp_path / "other.toml"))
-    with pytest.raises(MimawariError, match="bach_size"):
+    with pytest.raises(MimawariError, match=r"`bach_size` is no setting\. Did you mean `batch_size`"):
         load_settings()
 
 

@@ -1,7 +1,10 @@
 """Settings, from `MIMAWARI_*` variables and then one TOML file."""
 
 import os
+import re
 import tomllib
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -14,6 +17,8 @@ from mimawari.errors import MimawariError
 from mimawari.policy.site import Policies, parse_policies
 
 _PATHS = "home", "model", "policy", "kafka_ca", "kafka_certificate", "kafka_key", "triton_ca"
+_SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_|_PORT=tcp://")
+"""Kubernetes sets such variables for each service whose name starts with ours."""
 
 
 class Settings(BaseSettings):
@@ -75,6 +80,8 @@ def load_settings() -> Settings:
     path = Path(named or Path(variables.get("home", Settings.model_fields["home"].default), "mimawari.toml"))
     try:
         file = tomllib.loads(_read(path)) if named or path.exists() else {}
+        if strays := [name for name in file if name not in Settings.model_fields]:
+            raise MimawariError(f"In {path}: " + " ".join(_no_setting(name, Settings.model_fields) for name in strays))
         # A path in the file is relative to the file, wherever the command is run.
         file |= {name: path.parent / str(file[name]) for name in _PATHS if name in file}
         return Settings(**file | variables)
@@ -83,6 +90,22 @@ def load_settings() -> Settings:
     except ValidationError as error:
         faults = "; ".join(f"`{fault['loc'][0]}`: {fault['msg']}" for fault in error.errors())
         raise MimawariError(f"A setting is wrong, in a MIMAWARI_ variable or {path}. {faults}.") from None
+
+
+def stray_variables() -> list[str]:
+    """A sentence on each `MIMAWARI_` variable that nothing reads."""
+    known = [f"MIMAWARI_{name.upper()}" for name in (*Settings.model_fields, "config", "cache")]
+    return [
+        _no_setting(name, known)
+        for name, value in sorted(os.environ.items())
+        if name.startswith("MIMAWARI_") and name.upper() not in known and not _SERVICE_LINK.search(f"{name}={value}")
+    ]
+
+
+def _no_setting(name: str, known: Iterable[str]) -> str:
+    spelt = {each.lower().removeprefix("mimawari_"): each for each in known}
+    nearest = get_close_matches(name.lower().removeprefix("mimawari_"), spelt, 1, 0.5)
+    return f"`{name}` is no setting. " + (f"Did you mean `{spelt[nearest[0]]}`?" if nearest else "Remove it.")
 
 
 def _read(path: Path) -> str:

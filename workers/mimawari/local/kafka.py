@@ -3,6 +3,7 @@
 import base64
 import shutil
 import uuid
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from pathlib import Path
@@ -22,7 +23,8 @@ LARGEST_MESSAGE = 2**26
 
 
 class Kafka(Service):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, more: Mapping[str, object] | None = None, formatting: Sequence[str] = ()) -> None:
+        """`more` are broker settings, whose `listeners` come beside the plain one. `formatting` can add users."""
         self.address, controller = f"{LOOPBACK}:{free_port()}", f"{LOOPBACK}:{free_port()}"
         settings = {
             "process.roles": "broker,controller",
@@ -35,6 +37,9 @@ class Kafka(Service):
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             # After a crash, the broker may not register again until its old session has run out.
@@ -42,12 +47,17 @@ class Kafka(Service):
             "message.max.bytes": LARGEST_MESSAGE,
             "log.cleaner.dedupe.buffer.size": 2**23,
         }
+        for name, value in (more or {}).items():
+            settings[name] = f"{settings[name]},{value}" if name == "listeners" else value
         properties = folder.absolute() / "kafka.properties"
         properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         jars = cached(f"kafka-{sha256(_JARS.read_bytes()).hexdigest()[:8]}", _fetch_jars)
         java = [*_JAVA, "-cp", f"{jars}/*"]
         cluster = base64.urlsafe_b64encode(b"m" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-        run("format Kafka's storage", [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties])
+        run(
+            "format Kafka's storage",
+            [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties, *formatting],
+        )
         super().__init__("kafka", folder, [*java, "kafka.Kafka", properties])
 
     def start(self) -> None:

@@ -16,7 +16,8 @@ from mimawari.local.service import LOOPBACK, Service, free_port, run
 class Postgres(Service):
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tls: tuple[Path, Path] | None = None) -> None:
+        """With `tls`, a certificate and its key, it offers TLS too."""
         # It refuses to run as root, and then needs a folder that another user can reach.
         uid = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
         self._home = Path(tempfile.mkdtemp(prefix="mimawari-postgres-"))
@@ -36,10 +37,17 @@ class Postgres(Service):
             "--locale=C",
         ]
         run("create PostgreSQL's data", [self._programs / "initdb", "-D", data, "--no-sync", *options], uid)
+        for file, name in zip(tls or (), ("server.crt", "server.key"), strict=False):
+            (data / name).touch(0o600)
+            (data / name).write_bytes(file.read_bytes())
+            os.chown(data / name, uid or -1, -1)
         self._server = f"postgresql://mimawari:{password}@{LOOPBACK}:{self._port}"
         self._address = ["-h", LOOPBACK, "-p", str(self._port)]
         super().__init__(
-            "postgres", folder, [self._programs / "postgres", "-D", data, "-k", "", *self._address], uid=uid
+            "postgres",
+            folder,
+            [self._programs / "postgres", "-D", data, "-k", "", *self._address, *["-l"] * bool(tls)],
+            uid=uid,
         )
 
     def is_ready(self) -> bool:

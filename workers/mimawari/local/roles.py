@@ -17,7 +17,7 @@ class LocalRole(Service):
         port = port or free_port()
         self.url = f"http://{LOOPBACK}:{port}"
         values = dict(settings) | {"database_url": settings.database(), "host": LOOPBACK}
-        environment = {f"MIMAWARI_{name.upper()}": _spelt(value) for name, value in values.items()}
+        environment = {f"MIMAWARI_{name.upper()}": spelt(value) for name, value in values.items()}
         self.grace = settings.drain_timeout + 5
         command = [sys.executable, *program, "--port", str(port)]
         super().__init__(f"{program[-1]}-{port}", folder, command, environment)
@@ -26,5 +26,5 @@ class LocalRole(Service):
         return answers(f"{self.url}/readyz")
 
 
-def _spelt(value: object) -> str:
+def spelt(value: object) -> str:
     return value.get_secret_value() if isinstance(value, SecretStr) else "" if value is None else str(value)

@@ -16,6 +16,18 @@ from mimawari.progress import step
 from mimawari.scoring.build import serving_bundle
 from mimawari.settings import Settings
 
+_SECURITY = (
+    "kafka_tls",
+    "kafka_ca",
+    "kafka_certificate",
+    "kafka_key",
+    "kafka_user",
+    "kafka_password",
+    "triton_tls",
+    "triton_ca",
+)
+"""They are for other servers than the demo's."""
+
 
 @contextmanager
 def local_stack(settings: Settings, console: bool) -> Iterator[tuple[Settings, list[Service]]]:
@@ -53,7 +65,8 @@ def local_stack(settings: Settings, console: bool) -> Iterator[tuple[Settings, l
             for service in services:
                 service.wait()
         addresses = {"kafka": kafka.address, "triton": triton and triton.address}
-        local = {"partitions": 4, "drain_timeout": 5, "public_url": None, "oidc_issuer": None}
+        local = {"partitions": 4, "drain_timeout": 5, "public_url": None, "oidc_issuer": None, "probe_every": 0}
+        local |= dict.fromkeys(_SECURITY)
         settings = settings.model_copy(update=addresses | local)
         roles = [
             stack.enter_context(LocalRole(folder, settings, each))

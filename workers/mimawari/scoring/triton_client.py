@@ -3,34 +3,30 @@
 import asyncio
 from collections.abc import Sequence
 from copy import copy
+from pathlib import Path
 
 import msgspec
 import numpy as np
 from tritonclient.grpc import InferInput, InferResult
-from tritonclient.grpc.aio import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from mimawari.errors import Outage
 from mimawari.events.scores import Assessment, Model
+from mimawari.scoring.replicas import ANSWERS_WITHIN, Replica, Replicas
 from mimawari.scoring.scorer import CONFIGURED, MAX_CHARACTERS, Fetch, Scorer, ScoringFailed, assessments, portions
+from mimawari.tls import client_context
 
 _ATTEMPTS = 3
 _ANSWERED = ("StatusCode.INTERNAL", "StatusCode.INVALID_ARGUMENT", "StatusCode.UNKNOWN")
-_CHANNEL = [
-    ("grpc.max_send_message_length", 2**26),
-    ("grpc.max_receive_message_length", 2**26),
-    # gRPC's own ceiling is two minutes, which would go on long after a restart had ended.
-    ("grpc.initial_reconnect_backoff_ms", 200),
-    ("grpc.max_reconnect_backoff_ms", 2000),
-    # A proxy named in the environment is for downloads, and must not see comments.
-    ("grpc.enable_http_proxy", 0),
-]
+_MODELS = "moderate", "bert", "toxicity", "relevance"
 
 
 class TritonScorer:
-    def __init__(self, address: str, deadline: float, in_flight: int) -> None:
-        self._client = InferenceServerClient(address, channel_args=_CHANNEL)
-        self._address, self._deadline, self._slots = address, deadline, asyncio.Semaphore(in_flight)
+    def __init__(
+        self, addresses: str, deadline: float, in_flight: int, tls: bool | None = None, ca: Path | None = None
+    ) -> None:
+        self.replicas = Replicas(addresses, client_context("triton", tls, ca) is not None, ca)
+        self._deadline, self._slots = deadline, asyncio.Semaphore(in_flight)
         self._characters, self._number = MAX_CHARACTERS, CONFIGURED
 
     async def at(self, number: int, fetch: Fetch) -> Scorer:
@@ -51,26 +47,62 @@ class TritonScorer:
         return assessed
 
     async def close(self) -> None:
-        await self._client.close()
+        await self.replicas.close()
+
+    async def check(self, replica: Replica) -> None:
+        """Raise an `Outage` that names the fix, unless the replica serves every model at this version."""
+        try:
+            for model in _MODELS:
+                if not await replica.client.is_model_ready(model, str(self._number), client_timeout=ANSWERS_WITHIN):
+                    raise Outage(f"Triton at {replica.address} lacks version {self._number} of `{model}`. See its log.")
+        except InferenceServerException as error:
+            raise _outage(replica, error) from None
 
     async def _infer(self, texts: Sequence[str], leads: Sequence[str]) -> InferResult:
-        inputs, attempt = [_strings("TEXT", texts), _strings("LEAD", leads)], 0
-        while True:
-            attempt += 1
-            try:
-                async with self._slots:
-                    return await self._client.infer(
-                        "moderate", inputs, str(self._number), client_timeout=self._deadline
-                    )
-            except InferenceServerException as error:
-                if error.status() in _ANSWERED:
-                    raise ScoringFailed(error.message()) from None
-                # After a late answer, ask for less, and not at once: an overloaded server must still make progress.
-                if late := error.status() == "StatusCode.DEADLINE_EXCEEDED":
-                    self._characters = min(self._characters, sum(map(len, texts))) // 2
-                if late or attempt == _ATTEMPTS:
-                    raise Outage(f"Triton at {self._address}: {error.message()}") from None
+        """A failure is the comments' only once no replica does better, and one that has this version has failed."""
+        inputs, failure = [_strings("TEXT", texts), _strings("LEAD", leads)], None
+        for attempt in range(_ATTEMPTS):
             await asyncio.sleep(0.1 * attempt)
+            tried: set[Replica] = set()
+            async with self._slots:
+                while untried := [each for each in await self.replicas.in_turn() if each not in tried]:
+                    tried.add(replica := untried[0])
+                    request = replica.client.infer("moderate", inputs, str(self._number), client_timeout=self._deadline)
+                    try:
+                        return await replica.call(request, impatient=len(tried) + len(untried) > 2)
+                    except InferenceServerException as error:
+                        self.replicas.rest(replica)
+                        # After a late answer, ask for less, and not at once: an overloaded server must make progress.
+                        if error.status() == "StatusCode.DEADLINE_EXCEEDED":
+                            self._characters = min(self._characters, sum(map(len, texts))) // 2
+                            raise _outage(replica, error) from None
+                        if not isinstance(failure, ScoringFailed):
+                            failure = await self._blame(replica, error)
+            if isinstance(failure, ScoringFailed):
+                break
+        assert failure
+        raise failure
+
+    async def _blame(self, replica: Replica, error: InferenceServerException) -> Outage | ScoringFailed:
+        """While a version loads, `moderate` may be there before `bert`, and fail on just the comments that need it."""
+        if error.status() not in _ANSWERED:
+            return _outage(replica, error)
+        try:
+            await replica.call(self.check(replica), impatient=False)
+        except Outage as outage:
+            return outage
+        return ScoringFailed(error.message())
+
+
+def _outage(replica: Replica, error: InferenceServerException) -> Outage:
+    message = error.message()
+    if "CERTIFICATE_VERIFY_FAILED" in message:
+        message = "its certificate is refused. Set `triton_ca` to its issuer's certificate."
+    elif "Hostname Verification" in message or "not in peer certificate" in message:
+        message = f"its certificate is not for {replica.name}. Set `triton` to a name that it holds."
+    elif "failed to connect" in message:
+        message += ". Check that it runs, and `triton` and `triton_tls`."
+    return Outage(f"Triton at {replica.address}: {message}")
 
 
 def _strings(name: str, values: Sequence[str]) -> InferInput:

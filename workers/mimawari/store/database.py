@@ -1,12 +1,16 @@
 """Connections, transactions and migration. SQLite and PostgreSQL differ only here, in `bulk` and in `search_index`."""
 
+import asyncio
+import os
+import re
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import asyncpg
-from sqlalchemy import Connection, Executable, event, exc, func, make_url, select, text
+from sqlalchemy import URL, Connection, Executable, event, exc, func, make_url, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from mimawari.errors import MimawariError, Outage
@@ -49,8 +53,14 @@ class Database:
         options: dict[str, Any] = {}
         if not self._sqlite:
             # asyncpg reads the URL itself, so libpq's options, such as `sslmode`, work.
-            dsn = parsed.set(drivername="postgresql").render_as_string(hide_password=False)
+            dsn = (
+                parsed.set(drivername="postgresql")
+                .update_query_dict({"sslmode": _sslmode(parsed)})
+                .render_as_string(hide_password=False)
+            )
             options = {"dsn": dsn, "timeout": 10, "command_timeout": 60}
+        self.is_private = self._sqlite or _is_local(parsed) or _sslmode(parsed) == "verify-full"
+        """Whether it is on this machine, or proves its name with a certificate."""
         self.engine = create_async_engine(
             parsed.set(drivername="sqlite+aiosqlite") if self._sqlite else "postgresql+asyncpg://",
             connect_args=options,
@@ -88,6 +98,26 @@ class Database:
             async with self._reader.connect() as connection:
                 yield connection
 
+    async def ping(self) -> None:
+        try:
+            async with asyncio.timeout(5):
+                await self.read(select(1))
+        except TimeoutError:
+            raise Outage("the database gave no answer in 5 s") from None
+
+    async def schema(self) -> tuple[str | None, list[str]]:
+        """The migration that it is at, and all that there are, oldest first. Changes nothing."""
+        from alembic.runtime.migration import MigrationContext
+        from alembic.script import ScriptDirectory
+
+        known = [each.revision for each in ScriptDirectory(resource("migrations")).walk_revisions()][::-1]
+        if self._sqlite and not self._file.exists():
+            return None, known
+        async with self.reading() as connection:
+            return await connection.run_sync(
+                lambda sync: MigrationContext.configure(sync).get_current_revision()
+            ), known
+
     async def scrub(self) -> None:
         """After an erasure: SQLite's log holds the old pages until it is emptied."""
         if self._sqlite:
@@ -109,6 +139,12 @@ class Database:
     async def close(self) -> None:
         await self.engine.dispose()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     def _configure(self, connection: Any, _: object) -> None:
         if self._sqlite:
             for pragma in _SQLITE:
@@ -122,6 +158,16 @@ async def alone(connection: AsyncConnection, job: str) -> bool:
     if connection.dialect.name == "sqlite":
         return True
     return bool(await connection.scalar(select(func.pg_try_advisory_xact_lock(func.hashtext(f"mimawari {job}")))))
+
+
+def _is_local(url: URL) -> bool:
+    return bool(re.fullmatch(r"/.*|localhost|::1|127(\.\d+){3}", url.host or str(url.query.get("host", "/"))))
+
+
+def _sslmode(url: URL) -> str:
+    """libpq's default would give a password in the clear to a server that offers no TLS."""
+    usual = os.environ.get("PGSSLMODE") or ("prefer" if _is_local(url) else "require")
+    return str(url.query.get("sslmode", usual))
 
 
 def _upgrade(connection: Connection) -> None:
@@ -151,4 +197,11 @@ def _as_outage() -> Iterator[None]:
         cause, state = getattr(error, "orig", error), _state(error)
         # A server's message about data (classes 22 and 23) can quote the row.
         detail = "" if state[:2] in ("22", "23") else str(cause).partition("\n")[0]
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            raise Outage(
+                f"the database has a certificate that is refused: {cause.verify_message.rstrip('.')}. In "
+                "`database_url`, set `sslrootcert` to its issuer's certificate, and the host to a name that it holds."
+            ) from None
+        if "rejected SSL upgrade" in detail:
+            detail = "It offers no TLS. Turn that on, or add ?sslmode=disable to `database_url` to do without."
         raise Outage(f"the database: {type(cause).__name__} {state} {detail}".strip()) from None

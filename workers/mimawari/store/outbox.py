@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import delete, or_, select, update
+from sqlalchemy import delete, func, or_, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.store import bulk
@@ -86,6 +86,12 @@ def _parcels(rows: Iterable[Any]) -> list[Parcel]:
         Parcel(number, topic, msgspec.msgpack.decode(messages, type=list[Message]))
         for number, topic, messages in sorted(rows)
     ]
+
+
+async def unsent(database: Database) -> tuple[int, int | None]:
+    """How many rows there are, and the id of the first."""
+    ((rows, first),) = await database.read(select(func.count(), func.min(outbox.c.id)))
+    return rows, first
 
 
 async def is_empty(database: Database) -> bool:

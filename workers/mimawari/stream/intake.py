@@ -1,16 +1,18 @@
 """Read events in batches, and commit offsets only up to what is stored."""
 
 import asyncio
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import IllegalStateError, KafkaError
+from aiokafka.errors import IllegalStateError, KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from mimawari.errors import Outage
 from mimawari.settings import Settings
-from mimawari.stream import metrics
+from mimawari.store.database import Database
+from mimawari.stream import losses, metrics
 from mimawari.stream.topics import INBOUND, connection, stop_client
 
 log = structlog.get_logger()
@@ -31,11 +33,14 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
     rebalance. The worst that a late commit does is to make someone read stored events again.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, database: Database, client_id: str = "mimawari") -> None:
+        self._settings, self._database, self._client_id = settings, database, client_id
         self._consumer: Any = None
         self._uncommitted: dict[TopicPartition, int] = {}
         self._fetched: dict[TopicPartition, int] = {}
+        self._noted: dict[TopicPartition, int] = {}
+        self._refused: dict[TopicPartition, int] = {}
+        self._unstored = Counter[tuple[str, int]]()
         self._in_flight = 0
         self._may_have_skipped = False
         self._idle = asyncio.Event()
@@ -50,7 +55,8 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             **connection(settings),
             group_id=consumer_group(settings),
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
+            client_id=self._client_id,
+            auto_offset_reset="none",  # Any other would pass over a loss in silence.
             isolation_level="read_committed",
             session_timeout_ms=int(settings.session_timeout * 1000),
             heartbeat_interval_ms=int(settings.session_timeout * 100),
@@ -70,13 +76,20 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def fetch(self) -> list[ConsumerRecord]:
         """Up to `batch_size` records, gathered for up to `batch_wait`. Empty if the topics are quiet."""
-        if self._may_have_skipped:
+        if self._may_have_skipped or self._consumer.assignment() - self._fetched.keys():
             await self._rewind()
+        await self._note_places()
         size = self._settings.batch_size
         # Articles first, so that a backlog's comments are not scored without them and then again.
         articles = [each for each in self._consumer.assignment() if each.topic.endswith("articles")]
-        records = await self._poll(articles, 0, size) if articles else []
-        records = records or await self._poll([], _IDLE_MS, size)
+        try:
+            records = await self._poll(articles, 0, size) if articles else []
+            records = records or await self._poll([], _IDLE_MS, size)
+        except NoOffsetForPartitionError:
+            return []  # The next fetch rewinds.
+        except OffsetOutOfRangeError as error:
+            self._refused.update(error.args[0])
+            return []
         if records:
             self._track(+1)
         return records
@@ -84,6 +97,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
     def stored(self, records: list[ConsumerRecord]) -> None:
         ends = {(record.topic, record.partition): record.offset + 1 for record in records}
         self._uncommitted.update({TopicPartition(*partition): end for partition, end in ends.items()})
+        self._unstored.subtract(ends.keys())
         self._track(-1)
 
     async def keep_committing(self) -> None:
@@ -129,6 +143,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._uncommitted.clear()
         self._fetched.clear()
+        self._noted.clear()
         self.joined = True
         log.info("partitions_assigned", count=len(assigned))
 
@@ -137,16 +152,42 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self._may_have_skipped = True
         polled = await self._consumer.getmany(*partitions, timeout_ms=wait_ms, max_records=limit)
         self._may_have_skipped = False
+        self._unstored.update(polled.keys())
         self._fetched.update({partition: some[-1].offset + 1 for partition, some in polled.items()})
         return [record for some in polled.values() for record in some]
 
+    async def _note_places(self) -> None:
+        """Commit where a partition with nothing in hand stands, too.
+
+        That is past transaction markers, which would count as lag, and gives a new group a place to tell a loss by.
+        """
+        with suppress(IllegalStateError, TimeoutError):  # In a rebalance.
+            async with asyncio.timeout(1):
+                for partition in [each for each in self._owned(self._fetched) if not self._unstored[each]]:
+                    place = self._fetched[partition] = await self._consumer.position(partition)
+                    if self._noted.get(partition) != place:
+                        self._noted[partition] = self._uncommitted[partition] = place
+
     async def _rewind(self) -> None:
-        """Put each partition back to just after the last record that was handed on."""
-        for partition in self._consumer.assignment():
-            if offset := self._fetched.get(partition) or await self._consumer.committed(partition):
-                self._consumer.seek(partition, offset)
-            else:
-                await self._consumer.seek_to_beginning(partition)
+        """Put each partition just after the last record that was handed on, or report why that cannot be."""
+        consumer, partitions = self._consumer, list(self._consumer.assignment())
+        starts = await consumer.beginning_offsets(partitions)
+        commits = await asyncio.gather(*map(consumer.committed, partitions))
+        is_established = await losses.is_established(self._database, consumer_group(self._settings))
+        for partition, committed in zip(partitions, commits, strict=True):
+            start, offset = starts[partition], self._fetched.get(partition, committed)
+            if offset is None:
+                if start and is_established:
+                    await losses.report(self._database, partition, None, start)
+            elif (read := max(offset, committed or 0)) < start:  # Another may have read on while this one was frozen.
+                await losses.report(self._database, partition, read, start)
+            elif start <= offset == self._refused.get(partition):  # The topic was made anew, or lost its end.
+                await losses.report(self._database, partition, None, offset)
+                offset = None
+            consumer.seek(partition, place := max(offset or 0, start))
+            self._fetched[partition] = place
+            self._refused.pop(partition, None)
+        self._may_have_skipped = False
 
     def _owned(self, offsets: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
         owned = self._consumer.assignment()

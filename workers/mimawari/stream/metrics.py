@@ -1,4 +1,4 @@
-"""Every metric that a role exports. No label comes from an event, so none can leak or grow without bound."""
+"""Every metric that a role exports. No label holds text, and only `site` comes from an event."""
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -7,6 +7,7 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 EVENTS = Counter("mimawari_events", "Events stored, repeats included.")
 DECISIONS = Counter("mimawari_decisions", "Decisions made.", ["action", "source"])
 DEAD_LETTERS = Counter("mimawari_dead_letters", "Events that became dead letters.", ["cause"])
+LOST_EVENTS = Counter("mimawari_lost_events", "Events that Kafka dropped before a worker read them.")
 PUBLISHED = Counter("mimawari_published", "Messages that the brokers acknowledged.", ["topic"])
 OUTAGES = Counter("mimawari_outages", "Attempts that failed and will be made again.", ["step"])
 PAUSED = Gauge("mimawari_paused", "Tasks that are waiting for a service to come back.", ["step"])
@@ -23,3 +24,14 @@ REQUEST_SECONDS = Histogram(
 SIGNALS = Counter("mimawari_signals", "Comments that flame watch has read, repeats included.")
 LATE_SIGNALS = Counter("mimawari_late_signals", "Comments that came too late to count in their thread.")
 ALERTS = Counter("mimawari_flame_alerts", "Flame alerts that new comments raised or cleared.", ["state"])
+
+# The monitor registers these, so that no other role exports a 0 that it has not measured.
+GROUP_LAG = Gauge("mimawari_group_lag", "Events that the workers have yet to store.", registry=None)
+OLDEST_EVENT = Gauge("mimawari_oldest_event_seconds", "The age of the oldest of those events.", registry=None)
+OUTBOX_ROWS = Gauge("mimawari_outbox_rows", "Batches of messages that are stored and not published.", registry=None)
+OUTBOX_OLDEST = Gauge("mimawari_outbox_oldest_seconds", "How long the first of those has been seen.", registry=None)
+OLDEST_SEVERE_ITEM = Gauge(
+    "mimawari_oldest_severe_item_seconds", "How long a severe item has waited for review.", ["site"], registry=None
+)
+PROBE_SECONDS = Gauge("mimawari_probe_seconds", "From the last good probe's comment to its decision.", registry=None)
+PROBE_SUCCESS = Gauge("mimawari_probe_last_success_timestamp_seconds", "When that probe came back.", registry=None)

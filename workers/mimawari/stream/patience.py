@@ -23,13 +23,15 @@ class Patience:
     def __init__(self) -> None:
         self.paused: list[str] = []
         """The step of each task that is waiting now."""
+        self.failing: list[str] = []
+        """Of those, the ones whose service has failed, where the rest are only overdue."""
 
     async def __call__(self, step: str, attempt: Callable[[], Awaitable[T]], overdue: float = 90) -> T:
         """Try until it works, however long that takes. `attempt` must be safe to repeat.
 
         An attempt that takes over `overdue` seconds goes on, and counts as a pause.
         """
-        failures = 0
+        failures, has_failed = 0, False
 
         def pause(cause: str) -> None:
             nonlocal failures
@@ -50,9 +52,14 @@ class Patience:
                     break
                 except (Outage, KafkaError) as error:
                     pause(str(error))
+                if not has_failed:
+                    has_failed = True
+                    self.failing.append(step)
                 await asyncio.sleep(min(_LONGEST_WAIT, 0.05 * 2 ** min(failures, 8)) * random.uniform(0.5, 1))
         finally:
             alarm.cancel()
+            if has_failed:
+                self.failing.remove(step)
             if failures:
                 self.paused.remove(step)
                 metrics.PAUSED.labels(step).dec()

@@ -17,6 +17,9 @@ class Role(Protocol):
     def obstacles(self) -> list[str]:
         """Why it is not ready, if it is not."""
 
+    def is_stuck(self) -> bool:
+        """Whether a restart would help."""
+
     async def run(self, stop: asyncio.Event) -> None: ...
 
 
@@ -25,7 +28,13 @@ def configured_scorer(settings: Settings) -> Scorer:
     if settings.triton:
         from mimawari.scoring.triton_client import TritonScorer
 
-        return TritonScorer(settings.triton, settings.triton_deadline, settings.batches_in_flight)
+        return TritonScorer(
+            settings.triton,
+            settings.triton_deadline,
+            settings.batches_in_flight,
+            settings.triton_tls,
+            settings.triton_ca,
+        )
     from mimawari.scoring.build import serving_bundle
     from mimawari.scoring.in_process import InProcessScorer
 
@@ -39,7 +48,7 @@ async def serve_role(settings: Settings, role: Role, port: int) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def healthy(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        return web.Response(text="stuck\n", status=503) if role.is_stuck() else web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:
         obstacles = ["drain"] if stop.is_set() else role.obstacles()

@@ -1,17 +1,19 @@
 """The topics, and writing to them."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, Self
 from zlib import crc32
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from mimawari.errors import MimawariError, Outage
 from mimawari.settings import Settings
 from mimawari.store.outbox import Message
+from mimawari.stream.cluster import administer
 from mimawari.tls import client_context
 
 INBOUND = ("articles", "comments")
@@ -26,7 +28,10 @@ _LARGEST_BATCH = 1_040_000
 def brokers(settings: Settings) -> list[str]:
     if not settings.kafka:
         raise MimawariError("No Kafka is configured. Set MIMAWARI_KAFKA to host:port, or try `mimawari demo`.")
-    return [address.strip() for address in settings.kafka.split(",")]
+    addresses = [address.strip() for address in settings.kafka.split(",")]
+    if not all(re.fullmatch(r"([\w.-]+|\[[\w:.]+\])(:\d{1,5})?", address) for address in addresses):
+        raise MimawariError("`kafka` must be host:port, or several separated by commas, with no scheme.")
+    return addresses
 
 
 def connection(settings: Settings) -> dict[str, Any]:
@@ -47,23 +52,27 @@ def connection(settings: Settings) -> dict[str, Any]:
     return options
 
 
-async def create_topics(settings: Settings) -> None:
-    """Create those that are missing, with three copies where there are three brokers."""
-    admin = AIOKafkaAdminClient(**connection(settings))
-    try:
-        await admin.start()
+async def create_topics(settings: Settings) -> list[str]:
+    """Create those that are missing, with three copies where there are three brokers. Gives their names."""
+    async with administer(connection(settings), 60) as admin:
         existing = await admin.list_topics()
         copies = min(3, len((await admin.describe_cluster())["brokers"]))
-        wanted = {settings.topic_prefix + topic: settings.partitions for topic in INBOUND + OUTBOUND}
         config = {"min.insync.replicas": str(max(1, copies - 1))}
-        if missing := [
-            NewTopic(name, n, copies, topic_configs=config) for name, n in wanted.items() if name not in existing
-        ]:
-            for name, code, message in (await admin.create_topics(missing)).topic_errors:
+        if missing := [name for name in topic_names(settings) if name not in existing]:
+            topics = [NewTopic(name, settings.partitions, copies, topic_configs=config) for name in missing]
+            for name, code, message in (await admin.create_topics(topics)).topic_errors:
                 if code and for_code(code) is not TopicAlreadyExistsError:
                     raise Outage(f"Kafka does not create the topic {name}: {message}")
-    finally:
-        await admin.close()
+    return missing
+
+
+def topic_names(settings: Settings) -> list[str]:
+    return [settings.topic_prefix + topic for topic in INBOUND + OUTBOUND]
+
+
+def partition_of(key: bytes, partitions: int) -> int:
+    """By the key's CRC-32, as librdkafka does."""
+    return crc32(key) % partitions
 
 
 class Publisher:
@@ -118,8 +127,8 @@ class Publisher:
             await self._producer.start()
         producer = self._producer
         partitions: list[list[Message]] = [[] for _ in await producer.partitions_for(topic)]
-        for message in messages:  # By the key's CRC-32, as librdkafka does.
-            partitions[crc32(message[0]) % len(partitions)].append(message)
+        for message in messages:
+            partitions[partition_of(message[0], len(partitions))].append(message)
         acknowledgements: list[Awaitable[object]] = []
         for partition, share in enumerate(partitions):
             batch = producer.create_batch()

@@ -16,7 +16,8 @@ from mimawari.store import policies
 from mimawari.store.database import Database
 from mimawari.stream import metrics
 from mimawari.stream.batch import Batch
-from mimawari.stream.intake import Intake
+from mimawari.stream.intake import Intake, consumer_group
+from mimawari.stream.liveness import Liveness
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.steps import Steps
@@ -32,8 +33,13 @@ _InFlight = tuple[list[ConsumerRecord], Batch, asyncio.Task[Sequence[Assessment 
 class Worker:
     def __init__(self, settings: Settings, scorer: Scorer) -> None:
         self._settings, self._scorer, self._policy_file = settings, scorer, settings.policies()
-        self._database, self._intake = Database(settings.database()), Intake(settings)
-        self._publisher, self._patiently = Publisher(settings), Patience()
+        self._database, self._publisher, self._patiently = (
+            Database(settings.database()),
+            Publisher(settings),
+            Patience(),
+        )
+        self._liveness = Liveness(settings, consumer_group(settings), self._patiently)
+        self._intake = Intake(settings, self._database, self._liveness.client_id)
         self._relay = Relay(self._database, self._publisher, self._patiently)
         self._steps = Steps(self._database, scorer, self._relay.wake, self._patiently)
         self._slots = asyncio.Semaphore(settings.batches_in_flight)
@@ -43,8 +49,12 @@ class Worker:
         """Why the worker is not ready, if it is not."""
         return sorted(set(self._patiently.paused)) or ([] if self._intake.joined else ["join"])
 
+    def is_stuck(self) -> bool:
+        return self._liveness.is_stuck()
+
     async def run(self, stop: asyncio.Event) -> None:
         """Work until `stop` is set, then finish what is in hand, for up to `drain_timeout`."""
+        watching = asyncio.create_task(self._liveness.run())
         working, stopped = asyncio.create_task(self._work(stop)), asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([working, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -54,8 +64,8 @@ class Worker:
             except TimeoutError:
                 log.warning("drain_cut_short", outcome="what was not stored will be read again")
         finally:
-            working.cancel()
-            stopped.cancel()
+            for task in (working, stopped, watching):
+                task.cancel()
             for close in (self._intake.stop, self._publisher.close, self._scorer.close, self._database.close):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(close(), 3)
@@ -98,8 +108,10 @@ class Worker:
         """Store batches in the order they were fetched, and only then let their offsets be committed."""
         while True:
             records, batch, scoring = await self._in_flight.get()
+            self._liveness.begin(sum(record.serialized_value_size for record in records))
             await self._steps.decide(batch.entries(await scoring))
             self._intake.stored(records)
+            self._liveness.progress()
             self._slots.release()
             self._in_flight.task_done()
             metrics.EVENTS.inc(len(records))

@@ -16,6 +16,7 @@ from mimawari.events.signals import Signals
 from mimawari.settings import Settings
 from mimawari.store.database import Database
 from mimawari.stream import metrics
+from mimawari.stream.liveness import Liveness
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.topics import Publisher, brokers, connection, stop_client
@@ -35,17 +36,22 @@ class Watch:
         self._settings, self._database = settings, Database(settings.database())
         self._publisher, self._patiently = Publisher(settings), Patience()
         self._relay = Relay(self._database, self._publisher, self._patiently)
+        self._liveness = Liveness(settings, f"{settings.topic_prefix}watch", self._patiently)
         self._joined = False
 
     def obstacles(self) -> list[str]:
         return sorted(set(self._patiently.paused)) or ([] if self._joined else ["join"])
 
+    def is_stuck(self) -> bool:
+        return self._liveness.is_stuck()
+
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set. What is not acknowledged by then is read again, and changes nothing twice."""
+        watching = asyncio.create_task(self._liveness.run())
         working, stopped = asyncio.create_task(self._work()), asyncio.create_task(stop.wait())
         await asyncio.wait([working, stopped], return_when=asyncio.FIRST_COMPLETED)
-        working.cancel()
-        stopped.cancel()
+        for task in (working, stopped, watching):
+            task.cancel()
         (outcome,) = await asyncio.gather(working, return_exceptions=True)
         await self._publisher.close()
         await self._database.close()
@@ -75,6 +81,7 @@ class Watch:
             f"{settings.topic_prefix}watch",
             broker=[f"kafka://{address}" for address in brokers(settings)],
             broker_credentials=_credentials(connection(settings)),
+            broker_client_id=self._liveness.client_id,
             value_serializer="raw",
             web_enabled=False,
             topic_disable_leader=True,
@@ -95,6 +102,7 @@ class Watch:
                     await self._observe([event.message for event in events])
                     for event in events:
                         await stream.ack(event)
+                    self._liveness.progress()
             except Exception as error:
                 failure.set_exception(error)
                 await asyncio.Event().wait()
