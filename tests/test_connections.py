@@ -63,7 +63,7 @@ def secure(tmp_path_factory, bundle):
     flags = ["--grpc-use-ssl=1", f"--grpc-server-cert={server.certificate}", f"--grpc-server-key={server.key}"]
     triton, postgres = Triton(folder, bundle, options=flags), Postgres(folder, server)
     for model in ("moderate", "toxicity", "relevance"):
-        shutil.copytree(triton.repository / model / "1", triton.repository / model / "2", symlinks=True)
+        shutil.copytree(triton.repository.models / model / "1", triton.repository.models / model / "2", symlinks=True)
     kafka.grace = 0
     with ExitStack() as stack:
         for service in [stack.enter_context(each) for each in (kafka, triton, postgres)]:

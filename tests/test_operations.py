@@ -286,8 +286,10 @@ async def test_load_pollutes_no_queue_and_status_outlives_a_service(site, bundle
     unread = await Run(site.settings, site.publisher, patience=0.5).measure(workload.comments("(load)", 7), None)
     assert (unread.sent, unread.lost, unread.p99_ms) == (7, 7, None)
 
-    code, (shown,) = await command(site.settings, "status")
-    assert (code, shown["kafka"]["lag"], shown["model"]["configured"]) == (0, 7, bundle.version)
+    await site.database.write(tables.rollouts.insert().values(site="news", body="{}"))
+    shown = await status(site.settings)
+    assert (shown["kafka"]["lag"], shown["model"]["configured"]) == (7, bundle.version)
+    assert ("live model news", "the configured one") in lines(shown)
     assert shown["kafka"]["oldest_event_seconds"] >= 0.5
     assert [(each["site"], each["queue"], each["items"]) for each in shown["database"]["queues"]] == [
         ("news", "hidden", 1)

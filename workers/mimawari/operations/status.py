@@ -12,7 +12,7 @@ from mimawari.events.reserved import RESERVED_SITES
 from mimawari.scoring.bundle import Bundle
 from mimawari.scoring.scorer import ScoringFailed
 from mimawari.settings import Settings
-from mimawari.store import outbox
+from mimawari.store import outbox, rollouts
 from mimawari.store.database import Database
 from mimawari.store.tables import dead_letters, review_items
 from mimawari.stream import backlog, losses
@@ -78,6 +78,9 @@ def lines(parts: dict[str, Part]) -> Iterator[tuple[str, str]]:
             yield "LOST", f"{amount} events at {each['where']}, found {each['at']:%Y-%m-%d %H:%M} UTC"
     if "configured" in parts["model"]:
         yield "configured model", parts["model"]["configured"]
+    for each in database.get("rollouts", []):
+        candidate = f", with {each['candidate']} in {each['stage']}" if each["candidate"] else ""
+        yield f"live model {each['site']}", (each["live"] or "the configured one") + candidate
     for name, part in parts.items():
         if "error" in part:
             yield name, part["error"]
@@ -112,6 +115,7 @@ async def _database(settings: Settings) -> Part:
                 {"site": site, "queue": queue, "items": items, "oldest_seconds": round((now - oldest).total_seconds())}
                 for site, queue, items, oldest in sorted(await database.read(piles))
             ],
+            "rollouts": [each._asdict() for each in await rollouts.overview(database)],
             "lost_events": sum(each.events or 0 for each in lost),
             "losses": [each._asdict() for each in lost[:_LOSSES_SHOWN]],
         }

@@ -64,6 +64,8 @@ class Liveness:
                     return None
             async with Database(self._settings.database()) as database:  # A frozen one raises nothing for long.
                 await database.ping()
-        except Outage:
+        except Exception as error:  # In doubt, no restart.
+            if not isinstance(error, Outage):
+                log.warning("liveness_unknown", cause=type(error).__name__)
             return None
         return "events wait on its partitions" if ours else "it is not in its consumer group"
