@@ -64,7 +64,7 @@ def secure(tmp_path_factory, bundle):
     triton, postgres = Triton(folder, bundle, options=flags), Postgres(folder, server)
     for model in ("moderate", "toxicity", "relevance"):
         shutil.copytree(triton.repository.models / model / "1", triton.repository.models / model / "2", symlinks=True)
-    kafka.grace = 0
+    kafka.grace = triton.grace = 0
     with ExitStack() as stack:
         for service in [stack.enter_context(each) for each in (kafka, triton, postgres)]:
             service.wait()
@@ -175,7 +175,7 @@ async def test_a_version_that_is_absent_or_half_loaded_is_an_outage_and_no_dead_
     async with closing(configured_scorer(secure.settings())) as scorer:
         with pytest.raises(Outage):
             await assess(await scorer.at(3, None), [FINE], [""])
-        with pytest.raises(Outage, match="lacks version 2 of `bert`"):
+        with pytest.raises(Outage, match="'bert' is not ready"):
             await assess(await scorer.at(2, None), SAMPLE_TEXTS, [""] * len(SAMPLE_TEXTS))
         assert all(await assess(scorer, [FINE], [""]))
 
@@ -193,10 +193,12 @@ async def test_load_is_spread_over_replicas_as_they_come_and_go(triton, flawed_t
         return [metric(url, "nv_inference_request_success_total", model="moderate") for url in urls]
 
     async def shares():
-        await probe(scorer)  # Which looks the name up.
+        await scorer.replicas.in_turn()  # Which starts a look-up.
+        await asyncio.sleep(0.2)
         before = served()
         for _ in range(6):
             await probe(scorer)
+        await eventually(lambda: sum(served()) >= sum(before) + 6)  # Triton counts after it answers.
         return [now - then for now, then in zip(served(), before, strict=True)]
 
     monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", name_server)

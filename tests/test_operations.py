@@ -10,6 +10,7 @@ import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic, RecordsToDelete
 from prometheus_client import REGISTRY
+from sqlalchemy import text
 
 from mimawari.local.service import LOOPBACK, answers, free_port
 from mimawari.operations import monitor, workload
@@ -221,11 +222,10 @@ async def test_the_monitor_sees_the_workers_from_outside_and_its_probe_leaves_no
             await eventually(lambda: gauge("mimawari_group_lag") == gauge("mimawari_outbox_rows") == 0)
         assert gauge("mimawari_probe_seconds") > 0
 
-        async with administer(connection(site.settings)) as admin:
-            await admin.delete_topics([f"{site.settings.topic_prefix}articles"])
-        await eventually(lambda: math.isnan(gauge("mimawari_group_lag")))
-        await site.__aenter__()
-        await eventually(lambda: gauge("mimawari_group_lag") == 0)
+        await site.database.write(text("ALTER TABLE outbox RENAME TO away"))
+        await eventually(lambda: math.isnan(gauge("mimawari_outbox_rows")))
+        await site.database.write(text("ALTER TABLE away RENAME TO outbox"))
+        await eventually(lambda: gauge("mimawari_outbox_rows") == 0)
     assert gauge("mimawari_group_lag") is None
     assert [(row.site, row.text) for row in await site.rows("comments") if row.deleted] == [("(probe)", None)]
     assert [row.site for row in await site.rows("review_items")] == ["news"]

@@ -59,8 +59,9 @@ class TritonScorer:
             raise _outage(replica, error) from None
 
     async def _infer(self, texts: Sequence[str], leads: Sequence[str]) -> InferResult:
-        """A failure is the comments' only once no replica does better, and one that has this version has failed."""
-        inputs, failure = [_strings("TEXT", texts), _strings("LEAD", leads)], None
+        """A failure may be the comments' fault only if no replica does better."""
+        inputs = [_strings("TEXT", texts), _strings("LEAD", leads)]
+        failure: Exception | None = None
         for attempt in range(_ATTEMPTS):
             await asyncio.sleep(0.1 * attempt)
             tried: set[Replica] = set()
@@ -76,22 +77,14 @@ class TritonScorer:
                         if error.status() == "StatusCode.DEADLINE_EXCEEDED":
                             self._characters = min(self._characters, sum(map(len, texts))) // 2
                             raise _outage(replica, error) from None
-                        if not isinstance(failure, ScoringFailed):
-                            failure = await self._blame(replica, error)
+                        if error.status() in _ANSWERED:
+                            failure = ScoringFailed(error.message())
+                        elif not isinstance(failure, ScoringFailed):
+                            failure = _outage(replica, error)
             if isinstance(failure, ScoringFailed):
                 break
         assert failure
         raise failure
-
-    async def _blame(self, replica: Replica, error: InferenceServerException) -> Outage | ScoringFailed:
-        """While a version loads, `moderate` may be there before `bert`, and fail on just the comments that need it."""
-        if error.status() not in _ANSWERED:
-            return _outage(replica, error)
-        try:
-            await replica.call(self.check(replica), impatient=False)
-        except Outage as outage:
-            return outage
-        return ScoringFailed(error.message())
 
 
 def _outage(replica: Replica, error: InferenceServerException) -> Outage:
