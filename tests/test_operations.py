@@ -115,7 +115,10 @@ async def test_events_dropped_unread_are_reported_whether_a_worker_runs_or_not(s
     assert [label for label, _ in lines(shown)].count("LOST") == 2
 
 
-async def test_a_group_whose_offsets_expired_is_no_new_group(site):
+async def test_offsets_that_expired_or_lie_past_the_end_are_reported_without_a_count(site):
+    async def decided(name):
+        return name in await site.current()
+
     entry = {"site": "", "actor": losses.WORKER, "act": "reading_began", "subject": consumer_group(site.settings)}
     await site.database.write(tables.audit_log.insert().values(**entry, at=datetime.now(UTC) - timedelta(8), detail=""))
     await site.send(*comments(0, 3))
@@ -123,6 +126,16 @@ async def test_a_group_whose_offsets_expired_is_no_new_group(site):
     async with working(site.settings):
         await site.settle()
     assert await lost(site) == [("?-2", None)]
+
+    async with AIOKafkaConsumer(
+        **connection(site.settings), group_id=entry["subject"], enable_auto_commit=False
+    ) as operator:
+        operator.assign([TopicPartition(f"{site.settings.topic_prefix}comments", 0)])
+        await operator.commit(dict.fromkeys(operator.assignment(), 50))
+    await site.send(comment("after"))
+    async with working(site.settings):
+        await eventually(lambda: decided("after"))
+    assert await lost(site) == [("?-50", None), ("?-2", None)]
 
 
 async def test_compaction_and_transactions_are_no_loss_no_lag_and_no_sign_of_being_stuck(settings):

@@ -62,7 +62,11 @@ async def _database(settings: Settings) -> AsyncIterator[_Verdict]:
     async with Database(settings.database()) as database:
         if settings.kafka and database.engine.name == "sqlite":
             yield "warning", "It is SQLite, which only one machine can use. Set `database_url` to PostgreSQL."
-        version = await require_schema(database)
+        try:
+            version = await require_schema(database)
+        except Outage as error:
+            fix = "Check that it runs, and `database_url` with any file that it names."
+            raise Outage(f"{str(error).rstrip('.')}. {fix}") from None
         yield "ok", f"The schema is at {version}."
         if not database.is_private:
             yield "warning", "Its name is not verified. Add sslmode=verify-full and sslrootcert to `database_url`."

@@ -2,10 +2,10 @@
 
 import asyncio
 import secrets
+import sys
 import time
 from array import array
 from collections.abc import Awaitable, Iterable
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -109,11 +109,18 @@ async def load(
             raise Outage(f"Kafka: {error}") from None
         finally:
             if not keep:
-                with suppress(Outage), step("Deleting them"):
-                    for first in range(0, run.sent, trip.AT_ONCE):
-                        numbers = range(first, min(first + trip.AT_ONCE, run.sent))
-                        deletions = (trip.deletion(LOAD_SITE, f"{name}{number}") for number in numbers)
-                        await _within(patience, trip.send(publisher, deletions), "Kafka took no deletion")
+                await _delete(publisher, name, run.sent, patience)
+
+
+async def _delete(publisher: Publisher, name: str, count: int, patience: float) -> None:
+    try:
+        with step("Deleting them"):
+            for first in range(0, count, trip.AT_ONCE):
+                numbers = range(first, min(first + trip.AT_ONCE, count))
+                deletions = (trip.deletion(LOAD_SITE, f"{name}{number}") for number in numbers)
+                await _within(patience, trip.send(publisher, deletions), "Kafka took no deletion")
+    except Outage as error:  # The figures still stand.
+        print(f"Some stay in the database. {error}", file=sys.stderr)
 
 
 async def _send_articles(settings: Settings, publisher: Publisher) -> None:

@@ -57,6 +57,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             enable_auto_commit=False,
             client_id=self._client_id,
             auto_offset_reset="none",  # Any other would pass over a loss in silence.
+            metadata_max_age_ms=10_000,  # How soon it sees new partitions, or a topic that was made anew.
             isolation_level="read_committed",
             session_timeout_ms=int(settings.session_timeout * 1000),
             heartbeat_interval_ms=int(settings.session_timeout * 100),
@@ -181,7 +182,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
                     await losses.report(self._database, partition, None, start)
             elif (read := max(offset, committed or 0)) < start:  # Another may have read on while this one was frozen.
                 await losses.report(self._database, partition, read, start)
-            elif start <= offset == self._refused.get(partition):  # The topic was made anew, or lost its end.
+            elif start <= offset == self._refused.get(partition):  # The partition has lost its end.
                 await losses.report(self._database, partition, None, offset)
                 offset = None
             consumer.seek(partition, place := max(offset or 0, start))
