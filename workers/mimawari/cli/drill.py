@@ -1,5 +1,116 @@
 """Drills, and recovery from a backup."""
 
+import asyncio
+import logging
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Coroutine
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from mimawari.cli.database import with_database
+from mimawari.events.decode import parse_time
+
+if TYPE_CHECKING:
+    from mimawari.drill.exercise import Outcome
+    from mimawari.drill.rig import Rig
+
 app = typer.Typer()
+drills = typer.Typer(help="Break throwaway local services, and check that the promises hold.", no_args_is_help=True)
+app.add_typer(drills, name="drill")
+
+Seed = Annotated[int, typer.Option(help="Fixes the events and the order of the faults.")]
+_EVENTS_A_FAULT = 600
+"""With fewer, a partition may get no comment by which to show that work has resumed."""
+_SHOWN = 5
+
+
+def _moment(value: str) -> datetime:
+    if not (moment := parse_time(value)):
+        raise typer.BadParameter("give a time such as 2027-01-02T09:00+09:00")
+    return moment
+
+
+@app.command()
+def recover(
+    since: Annotated[
+        datetime | None,
+        typer.Option(
+            parser=_moment,
+            metavar="TIME",
+            help="Skip older records: a time well before the backup, in UTC unless it names a zone.",
+        ),
+    ] = None,
+) -> None:
+    """After restoring a backup, and before starting any role: take back from the topics what it lacks."""
+    from mimawari.operations.recover import recover
+    from mimawari.settings import load_settings
+    from mimawari.stream.topics import brokers
+
+    brokers(settings := load_settings())
+    done = with_database(lambda database: recover(settings, database, since))
+    print(*done.lines(), sep="\n")
+    for warning in done.warnings():
+        print(f"Warning: {warning}", file=sys.stderr)
+    print(
+        "Before you start the roles, repeat the erasures and holds that were made by command, console or HTTP, and "
+        "any revoking of keys and accounts. docs/drills.md lists all that the topics cannot bring back.",
+        file=sys.stderr,
+    )
+    raise typer.Exit(bool(done.too_short or done.textless))
+
+
+@drills.command()
+def faults(
+    events: Annotated[int, typer.Option(min=1)] = 200_000,
+    faults: Annotated[int, typer.Option(min=1)] = 30,
+    only: Annotated[
+        list[str] | None, typer.Option(help="A kind of fault, such as kill-kafka. May be repeated.")
+    ] = None,
+    seed: Seed = 1,
+) -> None:
+    """Kill, freeze and restart workers, Triton, PostgreSQL and Kafka, and swap the model, under load."""
+    from mimawari.drill.faults import FAULTS, drill
+
+    named = {str(each): each for each in FAULTS}
+    if not set(only or ()) <= set(named):
+        raise typer.BadParameter(f"the kinds are {', '.join(named)}", param_hint="--only")
+    if events < faults * _EVENTS_A_FAULT:
+        raise typer.BadParameter(f"{faults} faults need at least {faults * _EVENTS_A_FAULT}", param_hint="--events")
+    _run(lambda rig: drill(rig, seed, events, faults, [named[name] for name in only or named]))
+
+
+@drills.command()
+def restore(events: Annotated[int, typer.Option(min=1000)] = 20_000, seed: Seed = 1) -> None:
+    """Take a backup under load, lose the database, restore it, and recover."""
+    from mimawari.drill.restore import drill
+
+    _run(lambda rig: drill(rig, seed, events))
+
+
+def _run(drill: Callable[["Rig"], Coroutine[Any, Any, "Outcome"]]) -> None:
+    from mimawari.drill.rig import throwaway
+    from mimawari.logs import configure_logs
+
+    configure_logs("error")
+    logging.disable()  # Its own clients would log each fault as an error.
+    folder, started = Path(tempfile.mkdtemp(prefix="mimawari-drill-")), time.monotonic()
+    print(f"The services log to {folder}, which is kept if the drill fails.", file=sys.stderr)
+    with throwaway(folder) as rig:
+        outcome = asyncio.run(drill(rig))
+    print(", ".join(f"{name}: {count:,}" for name, count in outcome.counts.items()).capitalize())
+    for fault, seconds in outcome.pauses:
+        print(f"Work resumed {seconds:4.1f} s after fault {fault}")
+    for promise, breaches in outcome.breaches.items():
+        print(f"BROKEN  {promise} (breaches: {len(breaches):,})" if breaches else f"kept    {promise}")
+        for breach in sorted(breaches)[:_SHOWN]:
+            print(f"          {breach}")
+    print(f"{'Passed' if outcome.passed else 'Failed'} in {time.monotonic() - started:.0f} s.")
+    if not outcome.passed:
+        raise typer.Exit(1)
+    shutil.rmtree(folder)

@@ -92,18 +92,29 @@ class Service:
         if self.tether is None or self.tether.poll() is not None:
             raise self._failure("has stopped")
 
-    def stop(self) -> None:
+    def let_go(self) -> None:
+        """Ask it to stop, without waiting."""
         if self.tether and self.tether.stdin:
             self.tether.stdin.close()
+
+    def stop(self) -> None:
+        self.let_go()
+        if self.tether:
             self.tether.wait()
         self.tether = None
 
     def kill(self) -> None:
         """End it as a crash would."""
-        if self.tether:
-            with suppress(ProcessLookupError):
-                os.killpg(self.tether.pid, signal.SIGKILL)
+        self._signal(signal.SIGKILL)
         self.stop()
+
+    def freeze(self) -> None:
+        self._signal(signal.SIGSTOP)
+        if self.tether:  # It stays awake, or the service could outlive us.
+            self.tether.send_signal(signal.SIGCONT)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
 
     def __enter__(self) -> Self:
         self.start()
@@ -111,6 +122,11 @@ class Service:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _signal(self, number: signal.Signals) -> None:
+        if self.tether:
+            with suppress(ProcessLookupError):
+                os.killpg(self.tether.pid, number)
 
     def _failure(self, what: str) -> MimawariError:
         lines = self.log.read_text(errors="replace").splitlines()

@@ -18,6 +18,7 @@ def main(stop_signal: str, grace: str, uid: str, *command: str) -> None:
 
     def stop_when_let_go() -> None:
         os.read(0, 1)
+        os.killpg(0, signal.SIGCONT)  # A drill may have frozen it.
         child.send_signal(int(stop_signal))
         threading.Timer(float(grace), child.kill).start()
 
