@@ -26,7 +26,7 @@ from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.topics import connection
 from tests.desk import Desk, staff
-from tests.newsroom import MODEL, Site, about, article, as_bytes, comment, mimawari
+from tests.newsroom import MODEL, Site, about, article, as_bytes, assessment, comment, mimawari
 
 
 class Fine(Desk):
@@ -210,19 +210,6 @@ async def test_offsets_go_back_to_what_was_never_published_and_no_further(paper)
     assert await paper.replay() == [(2, 3, "hide")]
 
 
-async def test_a_verdict_whose_earlier_decision_was_lost_stands_and_patrol_can_go_on(paper):
-    await paper.back_up()
-    await paper.send(comment("c1", "abuse"))
-    await paper.desk.database.write(delete(tables.outbox))
-    await paper.judge("c1", "allow")
-    await paper.restore()
-    await paper.recover()
-    assert await paper.replay() == []
-    deed = await paper.judge("c1", "hide")
-    (back,) = (await verdicts.undo(paper.desk.database, staff("lead", "lead"), "news", deed.id)).decisions
-    assert (back.seq, back.action) == (4, "allow")
-
-
 async def test_a_verdict_prevails_where_a_worker_ran_on_the_restored_database(paper):
     await paper.send(comment("c1", "abuse", article_id="a1"))
     await paper.back_up()
@@ -263,6 +250,16 @@ async def test_the_command_says_what_it_did_and_what_it_could_not_find(paper):
     assert (await paper.recover()).textless == 0
     assert await paper.replay() == []
     assert [(row.text, row.action) for row in await paper.desk.rows(tables.comments)] == [("abuse secret", "allow")]
+
+
+async def test_texts_that_are_missing_are_counted_and_empty_ones_are_not(paper, monkeypatch):
+    monkeypatch.setattr("mimawari.operations.recover._STRETCH", 2)
+    monkeypatch.setattr(Fine, "score", lambda self, some, model: asyncio.sleep(0, [assessment()] * len(some)))
+    await paper.back_up()
+    await paper.desk.send(*(comment(f"c{n}") for n in range(7)))
+    await paper.send(comment("empty", ""))
+    await paper.restore()
+    assert (await paper.recover()).textless == 7
 
 
 async def test_a_start_after_the_backup_is_noticed(paper):

@@ -58,7 +58,7 @@ def recover(
     for warning in done.warnings():
         print(f"Warning: {warning}", file=sys.stderr)
     print(
-        "Before you start the roles, repeat the erasures and holds that were made by command, console or HTTP, and "
+        "Before you start the roles, repeat the erasures that were made by command, console or HTTP, and "
         "any revoking of keys and accounts. docs/drills.md lists all that the topics cannot bring back.",
         file=sys.stderr,
     )

@@ -17,7 +17,7 @@ _STRANDING = text("ALTER TABLE outbox ALTER claimed_until SET DEFAULT 'infinity'
 
 
 async def drill(rig: Rig, seed: int, events: int) -> Outcome:
-    programs, backup, part = rig.postgres._programs, rig.folder / "backup.dump", events // 10
+    programs, backup, part = rig.postgres.programs, rig.folder / "backup.dump", events // 10
     async with Exercise(rig, seed) as exercise:
         await exercise.start_workers()
         with step("Working, and taking a backup meanwhile"):

@@ -21,7 +21,7 @@ class Postgres(Service):
         # It refuses to run as root, and then needs a folder that another user can reach.
         uid = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
         self._home = Path(tempfile.mkdtemp(prefix="mimawari-postgres-"))
-        self._programs, self._port, password = _programs(self._home), free_port(), secrets.token_hex(12)
+        self.programs, self._port, password = _programs(self._home), free_port(), secrets.token_hex(12)
         (self._home / "password").write_text(password)
         if uid:
             os.chown(self._home, uid, -1)
@@ -36,7 +36,7 @@ class Postgres(Service):
             "UTF8",
             "--locale=C",
         ]
-        run("create PostgreSQL's data", [self._programs / "initdb", "-D", data, "--no-sync", *options], uid)
+        run("create PostgreSQL's data", [self.programs / "initdb", "-D", data, "--no-sync", *options], uid)
         for file, name in zip(tls or (), ("server.crt", "server.key"), strict=False):
             (data / name).touch(0o600)
             (data / name).write_bytes(file.read_bytes())
@@ -46,12 +46,12 @@ class Postgres(Service):
         super().__init__(
             "postgres",
             folder,
-            [self._programs / "postgres", "-D", data, "-k", "", *self._address, *["-l"] * bool(tls)],
+            [self.programs / "postgres", "-D", data, "-k", "", *self._address, *["-l"] * bool(tls)],
             uid=uid,
         )
 
     def is_ready(self) -> bool:
-        asking = [str(self._programs / "pg_isready"), "-q", "-U", "mimawari", "-d", "postgres", *self._address]
+        asking = [str(self.programs / "pg_isready"), "-q", "-U", "mimawari", "-d", "postgres", *self._address]
         return subprocess.run(asking, check=False).returncode == 0
 
     def create_database(self) -> str:
@@ -59,7 +59,7 @@ class Postgres(Service):
         name = f"mimawari_{secrets.token_hex(4)}"
         run(
             "create a database",
-            [self._programs / "psql", "-X", "-c", f"CREATE DATABASE {name}", f"{self._server}/postgres"],
+            [self.programs / "psql", "-X", "-c", f"CREATE DATABASE {name}", f"{self._server}/postgres"],
         )
         return f"{self._server}/{name}"
 

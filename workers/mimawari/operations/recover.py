@@ -31,7 +31,7 @@ from mimawari.store.database import Database
 from mimawari.stream.topics import INBOUND
 
 T = TypeVar("T")
-_PAGE = 1000
+_STRETCH = 20_000
 
 
 @dataclass
@@ -152,12 +152,18 @@ class _Recovery:
             )
 
     async def _count_textless(self) -> int:
+        """A stretch of keys at a time, since no index has them and one query could time out."""
         comments, count, after = tables.comments.c, 0, ("", "")
-        page = select(tables.comments).where(comments.text == "", comments.unscored_floor.is_(None))
-        page = page.order_by(comments.site, comments.comment_id).limit(_PAGE)
-        while rows := await self._database.read(page.where(tuple_(comments.site, comments.comment_id) > after)):
-            count, after = count + sum(lacks_text(Case(*row)) for row in rows), rows[-1][:2]
-        return count
+        key = comments.site, comments.comment_id
+        empty = select(tables.comments).where(comments.text == "", comments.unscored_floor.is_(None))
+        while True:
+            onward = tuple_(*key) > after
+            ends = await self._database.read(select(*key).where(onward).order_by(*key).offset(_STRETCH).limit(1))
+            rows = await self._database.read(empty.where(onward, *(tuple_(*key) <= tuple(end) for end in ends)))
+            count += sum(lacks_text(Case(*row)) for row in rows)
+            if not ends:
+                return count
+            after = tuple(ends[0])
 
     async def _under_policies(self, work: Callable[..., Awaitable[T]], some: list[Decision]) -> T:
         live = await self._clerk.policies({each.site for each in some})
