@@ -52,8 +52,7 @@ class Checker:
             "no `seq` has two decisions": list(self._doubled()),
             "no verdict is overridden": list(self._overridden()),
             "no deleted text is back": list(self._undeleted()),
-            f"work resumes within {RESUME_WITHIN} s": list(slow),
-        }
+        } | ({f"work resumes within {RESUME_WITHIN} s": list(slow)} if self._ends else {})
 
     def pauses(self) -> list[tuple[str, float]]:
         """From each fault's end until every partition of comments has had a new automatic decision published."""
