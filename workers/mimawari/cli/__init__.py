@@ -12,6 +12,7 @@ from mimawari.cli import (
     flame,
     keys,
     labels,
+    learn,
     model,
     moderate,
     operate,
@@ -31,6 +32,9 @@ app.command()(moderate.moderate)
 app.command()(moderate.demo)
 app.command()(flame.flame)
 app.command()(evaluate.evaluate)
+app.command()(learn.train)
+app.command()(learn.rejudge)
+app.add_typer(learn.app, name="learn")
 app.command()(roles.worker)
 app.command()(roles.watch)
 app.command()(roles.serve)

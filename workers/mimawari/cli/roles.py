@@ -3,11 +3,11 @@
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,13 +30,18 @@ def worker(port: ProbePort = 9410) -> None:
 
 
 def watch(port: ProbePort = 9411) -> None:
-    """Watch the threads on Kafka for flame wars. Run as many as you need."""
+    """Watch for flame wars and drift, and retrain. Run as many as you need."""
+    from mimawari.loop import service as loop
     from mimawari.watch.stream import Watch
 
-    _on_kafka(Watch, port)
+    _on_kafka(Watch, port, loop.run)
 
 
-def _on_kafka(make: Callable[["Settings"], "Role"], port: int) -> None:
+def _on_kafka(
+    make: Callable[["Settings"], "Role"], port: int, *beside: Callable[["Settings"], Coroutine[Any, Any, None]]
+) -> None:
+    import asyncio
+
     import uvloop
 
     from mimawari.logs import configure_logs
@@ -49,7 +54,10 @@ def _on_kafka(make: Callable[["Settings"], "Role"], port: int) -> None:
     configure_logs(settings.log_level)
 
     async def work() -> None:
-        await serve_role(settings, make(settings), port)
+        tasks = [asyncio.create_task(each(settings)) for each in beside]
+        tasks.append(asyncio.create_task(serve_role(settings, make(settings), port)))
+        (ended, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        ended.result()
 
     uvloop.run(work())
 

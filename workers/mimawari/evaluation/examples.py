@@ -36,6 +36,10 @@ class Taught:
     weight: float = 1
     verdict: int | None = None
 
+    @property
+    def is_pseudo(self) -> bool:
+        return self.origin.startswith(("llm:", "translation:", "pseudo:"))
+
 
 @dataclass(frozen=True, slots=True)
 class Remark:

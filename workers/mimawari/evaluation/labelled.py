@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mimawari.errors import MimawariError
-from mimawari.evaluation.examples import Example, example
-from mimawari.events.inbound import MAX_TEXT
+from mimawari.evaluation.examples import Example, Taught, example
+from mimawari.events.inbound import MAX_ID, MAX_TEXT
 from mimawari.events.text import storable
 from mimawari.files.reader import EventFile
 
@@ -20,12 +21,29 @@ _MOST_FAULTS = 10
 
 
 def read_labelled(path: Path, encoding: str) -> list[Example]:
+    return [each for each, _ in _read(path, encoding)]
+
+
+def read_taught(path: Path, encoding: str, origin: str) -> list[Taught]:
+    """To train on, so without rows whose `split` is `dev` or `test`. A row may name its own `origin`."""
+    labels = []
+    for each, fields in _read(path, encoding):
+        if str(fields.get("split")).strip().casefold() not in ("dev", "test"):
+            own = Taught(each, str(fields.get("origin"))[:MAX_ID], str(fields.get("article_id") or ""))
+            labels.append(own if own.is_pseudo else replace(own, origin=origin))
+    if not labels:
+        raise MimawariError(f"Every row of {path} has the `split` dev or test, and those are not trained on.")
+    return labels
+
+
+def _read(path: Path, encoding: str) -> list[tuple[Example, dict[str, Any]]]:
     """Every row or none, since figures on a part of a file would mislead."""
     examples, faults = [], []
     with EventFile(path, encoding) as file:
         for line, fields in file.records():
-            if isinstance(read := fields if isinstance(fields, str) else _example(fields), Example):
-                examples.append(read)
+            read = fields if isinstance(fields, str) else _example(fields)
+            if isinstance(read, Example) and isinstance(fields, dict):
+                examples.append((read, fields))
             elif read:
                 faults.append(f"{file.name}, line {line}: {read}")
                 if len(faults) == _MOST_FAULTS:

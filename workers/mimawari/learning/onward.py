@@ -25,12 +25,13 @@ from mimawari.learning.lexical import ngrams_of
 from mimawari.learning.pieces import targets
 from mimawari.learning.reading import Reader
 from mimawari.scoring import ngrams
+from mimawari.scoring.build import DEFAULT_BUNDLE
 from mimawari.scoring.bundle import Array, Bundle, Lineage
 from mimawari.scoring.heads import Toxicity
 from mimawari.scoring.passages import Passages
 
 MOST_LABELS = 100_000
-CHECKPOINTS = "checkpoints"
+CHECKPOINTS = "mimawari-checkpoints"
 _HEADS = len(TOXICITY_HEADS)
 _DIRECTIONS = 64
 """Of the encoder's vectors, along which the heads may change."""
@@ -69,7 +70,19 @@ class _Seen(NamedTuple):
         return self.grams.T @ by_quick, self.directions.T @ (gradient * self.slopes[..., 0])
 
 
-def train_on(parent: Bundle, labels: Sequence[Taught], out: Path, shows_progress: bool = False) -> Bundle:
+def check_folder(out: Path, parent: Path | None) -> None:
+    """Before any work: that a bundle can be written there, and would not replace the one that it comes from."""
+    if out.resolve() in (DEFAULT_BUNDLE, parent and parent.resolve()):
+        raise MimawariError(f"{out} holds the bundle to train on from, which would be lost. Name another --out.")
+    try:
+        (out / CHECKPOINTS).mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise MimawariError(f"Cannot write to {out}: {error.strerror}.") from error
+
+
+def train_on(
+    parent: Bundle, labels: Sequence[Taught], out: Path, shows_progress: bool = False, training_set: str = ""
+) -> Bundle:
     """Write a child of the built `parent` to `out`. A run that was interrupted goes on from its checkpoints there."""
     if parent.manifest.classifier:
         raise MimawariError(f"{parent.folder} is an imported classifier, which cannot be trained on. Name another.")
@@ -80,7 +93,7 @@ def train_on(parent: Bundle, labels: Sequence[Taught], out: Path, shows_progress
     vectors = reader.vectors(passages.texts, out / CHECKPOINTS, f"Reading {len(labels):,} labelled comments")
     arrays = _Fit(parent, anchors, anchor_vectors, passages, vectors, labels).changed(parent.weights(""))
     origins = dict(Counter(each.origin for each in labels))
-    lineage = Lineage(parent=parent.version, training_set=taught.version(labels), origins=origins)
+    lineage = Lineage(parent=parent.version, training_set=training_set or taught.version(labels), origins=origins)
     child = Bundle.write(out, replace(parent.manifest, lineage=lineage), arrays)
     shutil.rmtree(out / CHECKPOINTS)
     return child

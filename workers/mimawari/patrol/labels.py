@@ -30,16 +30,21 @@ class Label(NamedTuple):
     method: str
     reviewer: str
     decided_at: datetime
+    article_id: str | None
+    verdict: int
 
 
-async def labels(database: Database, site: str) -> AsyncIterator[Label]:
+async def labels(database: Database, site: str, newest: int | None = None) -> AsyncIterator[Label]:
     """The last verdict on each text that patrol has judged, unless it is undone or the text is erased."""
     own = verdicts.c
     page = select(verdicts).where(own.site == site, IS_BINDING).order_by(own.id).limit(_PAGE)
-    after = 0
+    before_those = page.order_by(None).order_by(own.decided_at.desc()).offset(newest).limit(1)
+    after = next((row.id for row in await database.read(before_those)), 0) if newest else 0
     while rows := await database.read(page.where(own.id > after)):
         after, keys, texts = rows[-1].id, {(site, row.comment_id) for row in rows}, {}
         async with database.reading() as connection:
+            under = select(comments.c.comment_id, comments.c.article_id)
+            article_of = dict(map(tuple, await bulk.fetch(connection, under, comments, keys)))
             for table in (comments, earlier_texts):
                 for name, text in await bulk.fetch(connection, select(table.c.comment_id, table.c.text), table, keys):
                     if text:
@@ -51,4 +56,6 @@ async def labels(database: Database, site: str) -> AsyncIterator[Label]:
                 level = 0 if row.action == "allow" else 1 if ABUSE.isdisjoint(reasons) else 2
                 kinds = " ".join(each for each in reasons if each in ABUSE - {"toxicity"} | {"profanity"})
                 how = row.action, row.reasons, row.queue, row.method, row.reviewer, row.decided_at
-                yield Label(site, row.comment_id, row.revision, text, level, kinds, *how)
+                yield Label(
+                    site, row.comment_id, row.revision, text, level, kinds, *how, article_of[row.comment_id], row.id
+                )

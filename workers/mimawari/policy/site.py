@@ -45,7 +45,7 @@ class Learning(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     retrain: bool = True
     promote: bool = False
     """Whether a candidate that has done well in shadow goes on without a lead."""
-    new_verdicts: Annotated[int, Meta(ge=1)] = 1000
+    new_verdicts: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000
     daily_questions: Annotated[int, Meta(ge=0, le=10_000)] = 50
 
 

@@ -41,17 +41,23 @@ def serving_bundle(folder: Path | None = None) -> Bundle:
 
 
 def unpacked(manifest: bytes, weights: bytes, like: Bundle) -> Bundle:
-    """A bundle from the registry, ready to serve. If it has the encoder of the built `like`, nothing is downloaded."""
+    """A bundle from the registry, ready to serve."""
 
     def fill(target: Path) -> None:
         (target / MANIFEST).write_bytes(manifest)
         (target / WEIGHTS).write_bytes(weights)
-        if encoder_digest(bundle := Bundle.open(target)) == encoder_digest(like):
-            share(like, target, BUILT)
-        else:
-            build(bundle, target)
+        built_like(Bundle.open(target), like, target)
 
     return Bundle.open(cached(f"bundles/{version_of(manifest, weights)}-{_BUILD}", fill))
+
+
+def built_like(bundle: Bundle, like: Bundle, target: Path) -> Bundle:
+    """As `build`; but if it has the encoder of the built `like`, it gets that one's files, and needs no download."""
+    if encoder_digest(bundle) != encoder_digest(like):
+        return build(bundle, target)
+    share(bundle, target, () if target.samefile(bundle.folder) else (MANIFEST, WEIGHTS))
+    share(like, target, BUILT)
+    return Bundle(target, bundle.manifest, bundle.version)
 
 
 def share(bundle: Bundle, target: Path, names: Iterable[str]) -> None:

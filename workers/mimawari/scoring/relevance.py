@@ -16,6 +16,7 @@ from mimawari.scoring.windows import load_tokenizer, tokenise
 WEIGHT, ALONE = -2, -1
 """Columns of the table, after a token's unit vector: how much it says about a topic, and its logit of being spam."""
 FEATURES = 9
+_TELLING = 0.3
 _ARTICLE_TOKENS = 128
 _CACHED_ARTICLES = 4096
 _AT_ONCE = 16
@@ -50,6 +51,13 @@ class Relevance:
     def features(self, texts: Sequence[str], leads: Sequence[str]) -> Array:
         """[comments, FEATURES], for folded comments and unfolded leads."""
         return self._compare(texts, leads)[0]
+
+    def manner(self, texts: Sequence[str]) -> Array:
+        """A unit vector for how each folded text is written: of its tokens, the less each says about a topic."""
+        (owners, tokens), _ = self._tokens(texts)
+        vectors = np.zeros((len(texts), self.table.shape[1] + WEIGHT), np.float32)
+        np.add.at(vectors, owners, self.table[tokens, :WEIGHT] / (1 + (self._weights[tokens, None] / _TELLING) ** 4))
+        return _unit(vectors)
 
     def _compare(self, texts: Sequence[str], leads: Sequence[str]) -> tuple[Array, Array]:
         by_lead: dict[str, list[int]] = {}

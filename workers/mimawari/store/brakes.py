@@ -13,7 +13,7 @@ from mimawari.errors import Rebuff
 from mimawari.events.alerts import BrakeAlert
 from mimawari.events.outbound import DELIBERATE, Decision
 from mimawari.policy.rates import has_jumped
-from mimawari.store import alerts, audit, bulk, history, policies
+from mimawari.store import alerts, audit, bulk, history, policies, rollouts
 from mimawari.store.database import Database
 from mimawari.store.tables import decisions, regimes, sites
 
@@ -55,6 +55,21 @@ async def braked_models(connection: AsyncConnection, site: str, policy: str) -> 
     return frozenset(await connection.scalars(select(regimes.c.model).filter_by(site=site, policy=policy).where(IS_ON)))
 
 
+async def engaged(database: Database) -> list[Any]:
+    """The regimes that it is on, of those that still decide: under the live policy, by a bundle that serves."""
+    states, names, found = await rollouts.states(database), await rollouts.versions(database), []
+    async with database.reading() as connection:
+        for row in (await connection.execute(select(regimes).where(IS_ON))).all():
+            state = states.get(row.site, rollouts.State())
+            serving = {names.get(state.live), names.get(state.candidate) if state.stage == "canary" else ""}
+            if row.model not in names.values() and None in serving:  # The configured one is whichever came last.
+                lately = (each.model for each in await _latest(connection, row.site, _FEWEST))
+                serving.add(next((each for each in lately if each and each not in names.values()), None))
+            if row.model in serving and row.policy == (await policies.live(connection, row.site)).policy.name:
+                found.append(row)
+    return found
+
+
 async def of_model(database: Database, site: str, model: str) -> Sequence[Any]:
     return await database.read(select(regimes).filter_by(site=site, model=model))
 
@@ -71,6 +86,11 @@ async def release(database: Database, site: str, actor: str) -> None:
             await _tell(connection, row, "cleared", actor)
 
     await database.transact(work)
+
+
+async def _latest(connection: AsyncConnection, site: str, limit: int) -> list[Decision]:
+    query = select(decisions.c.body).filter_by(site=site).order_by(decisions.c.decided_at.desc()).limit(limit)
+    return list(filter(_counts, map(history.decode, await connection.scalars(query))))
 
 
 def _counts(decision: Decision) -> bool:
@@ -104,8 +124,7 @@ async def _usual(connection: AsyncConnection, site: str) -> float | None:
         _is_on_probation(last) or (last.braked_at and not last.released_at)
     ):
         return float(last.usual)
-    latest = select(decisions.c.body).filter_by(site=site).order_by(decisions.c.decided_at.desc()).limit(_USUAL_FROM)
-    some = list(filter(_counts, map(history.decode, await connection.scalars(latest))))
+    some = await _latest(connection, site, _USUAL_FROM)
     return sum(map(_hides, some)) / len(some) if len(some) >= _FEWEST else None
 
 

@@ -19,6 +19,7 @@ from mimawari.web.console import (
     dashboard,
     failures,
     find,
+    learning,
     policy,
     privacy,
     report,
@@ -32,7 +33,7 @@ from mimawari.web.guard import Guard
 from mimawari.web.station import Station, station_of
 
 _LARGEST_FORM = 1_000_000
-_PAGES = (sign_in, review, find, threads, dashboard, policy, surge, audit, report, privacy, staff, account)
+_PAGES = (sign_in, review, find, threads, dashboard, learning, policy, surge, audit, report, privacy, staff, account)
 
 probes = APIRouter()
 

@@ -10,11 +10,13 @@ import structlog
 import uvicorn
 
 from mimawari.errors import MimawariError
+from mimawari.loop import service as loop
 from mimawari.settings import Settings
 from mimawari.store import outbox, policies
+from mimawari.stream import background
 from mimawari.stream.service import configured_scorer
-from mimawari.web import background
 from mimawari.web.app import create_app
+from mimawari.web.background import chores
 from mimawari.web.station import Station
 
 log = structlog.get_logger()
@@ -50,9 +52,11 @@ async def serve(settings: Settings, port: int) -> None:
             signal.signal(number, lambda *_: None)
         gc.freeze()
         async with asyncio.TaskGroup() as tasks:
-            chores = tasks.create_task(background.keep_running(settings))
+            lasting = [tasks.create_task(background.keep_running(settings, chores))]
+            lasting += [] if settings.kafka else [tasks.create_task(loop.run(settings))]
             await uvicorn.Server(config).serve([listener])
-            chores.cancel()
+            for task in lasting:
+                task.cancel()
     finally:
         await scorer.close()
         await station.database.close()

@@ -59,6 +59,28 @@ MEASURES: Names = {
     "reverted": ("自動非表示の解除率", "Hides reverted"),
     "missed": ("監査での見逃し", "Missed in the audit sample"),
 }
+CHECKS: Names = {
+    "error": ("判定に対する誤差", "Error on verdicts"),
+    "ranking": ("判定に対する平均適合率", "Average precision on verdicts"),
+    "verdict_false_alarms": ("判定に対する誤検知", "False alarms on verdicts"),
+    "cases": ("基本ケースの誤り", "Regression cases wrong"),
+    "false_alarms": ("基準データでの誤検知", "False alarms on the standard set"),
+    "fine_hidden": ("基準データでの誤った非表示", "Wrong hides on the standard set"),
+    "missed": ("基準データでの見逃し", "Misses on the standard set"),
+}
+CAUSES: Names = {
+    "drift": ("ドリフト", "Drift"),
+    "verdicts": ("新しい判定", "New verdicts"),
+    "asked": ("手動", "Asked for"),
+}
+RUNS: Names = {
+    "waiting": ("待機中", "Waiting"),
+    "running": ("実行中", "Running"),
+    "passed": ("ゲート合格", "Passed the gate"),
+    "refused": ("ゲート不合格", "Refused by the gate"),
+    "too_few": ("判定が不足", "Too few verdicts"),
+    "failed": ("失敗", "Failed"),
+}
 ORIGINS: Names = {"import": ("ファイル", "File"), "edit": ("編集", "Edit"), "rollback": ("ロールバック", "Rollback")}
 ACTS: Names = {
     "allow": ("表示と判定", "Allowed"),

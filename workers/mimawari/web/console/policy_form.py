@@ -16,6 +16,11 @@ from mimawari.web.words import REASONS
 _LISTS = ("block_phrases", "allow_phrases", "exempt_authors")
 _RATES = {"audit_rate": ("抜き取り監査", "Audit sample"), "second_review_rate": ("再レビュー", "Second review")}
 _SWITCHES = ("contact_details", "self_harm", "link_flood")
+_LEARNING_SWITCHES = ("retrain", "promote")
+_LEARNING_COUNTS = {
+    "new_verdicts": (("再学習までの判定数", "Verdicts between retrainings"), 1_000_000),
+    "daily_questions": (("1 日の質問数", "Questions a day"), 10_000),
+}
 _LEVELS, _LANGUAGES = ("review", "hide"), ("ja", "en")
 
 
@@ -32,6 +37,8 @@ def fields(policy: Policy) -> dict[str, str]:
         "watch_only": "on" * policy.watch_only,
         "close_flames": "on" * policy.close_flames,
     }
+    values |= {name: "on" for name in _LEARNING_SWITCHES if getattr(policy.learning, name)}
+    values |= {name: str(getattr(policy.learning, name)) for name in _LEARNING_COUNTS}
     for name, override in policy.thresholds.items():
         values |= {f"{level}_{name}": str(at) for level, at in asdict(override).items() if at is not None}
     for reason, wordings in policy.clauses.items():
@@ -72,6 +79,8 @@ def read(form: Mapping[str, str]) -> Policy:
         "close_flames": bool(form.get("close_flames")),
         "rules": rules,
     }
+    counts = {name: int(_number(form.get(name, ""), *about)) for name, about in _LEARNING_COUNTS.items()}
+    document["learning"] = counts | {name: bool(form.get(name)) for name in _LEARNING_SWITCHES}
     document["how_to_appeal"] = _wordings(form, "appeal")
     try:
         return msgspec.convert(document | {"thresholds": thresholds, "clauses": clauses}, Policy)
