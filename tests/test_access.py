@@ -14,7 +14,7 @@ from mimawari.patrol import backtest, surge
 from mimawari.policy.site import Policy
 from mimawari.privacy import holds
 from mimawari.settings import Settings
-from mimawari.store import feedback, tables
+from mimawari.store import feedback, registry, rollouts, tables
 from mimawari.watch import threads
 from tests.console import Console, seen
 from tests.desk import staff
@@ -41,6 +41,11 @@ async def routes(console):
     await feedback.save(console.database, "news", None, "secret", {})
     await console.catch_up()
     member, passwords = {"name": "secret-member"}, {"current": "x", "new": "y", "again": "y"}
+    numbers = "max_links", "audit_rate", "second_review_rate", "new_verdicts", "daily_questions"
+    await rollouts.put_live(console.database, "news", await registry.add(console.database, (b"", b""), "news"), "lead")
+    braked = "news", "m1", base, datetime.now(UTC), 0.01, 50, 50, datetime.now(UTC), None
+    await console.database.write(tables.regimes.delete())
+    await console.database.write(tables.regimes.insert().values(braked))
     return {
         ("GET", "/"): ("reviewer", {}),
         ("GET", "/review"): ("reviewer", {}),
@@ -56,8 +61,12 @@ async def routes(console):
         ("GET", "/threads/one"): ("reviewer", {"article": "a1"}),
         ("POST", "/threads/section"): ("lead", {"article": "a1", "state": "held"}),
         ("GET", "/dashboard"): ("lead", {}),
+        ("GET", "/learning"): ("lead", {}),
+        ("POST", "/learning/move"): ("lead", {"to": "rollback", "live": 2}),
+        ("POST", "/learning/train"): ("lead", {}),
+        ("POST", "/learning/release"): ("lead", {}),
         ("GET", "/policy"): ("lead", {}),
-        ("POST", "/policy/draft"): ("lead", {"base": base, "max_links": 1, "audit_rate": 1, "second_review_rate": 1}),
+        ("POST", "/policy/draft"): ("lead", {"base": base} | dict.fromkeys(numbers, 1)),
         ("GET", "/policy/draft"): ("lead", {"id": draft}),
         ("POST", "/policy/publish"): ("lead", {"id": draft}),
         ("POST", "/policy/rollback"): ("lead", {"base": Policy(2).name, "version": 1}),

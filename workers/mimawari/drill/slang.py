@@ -39,11 +39,11 @@ UNSEEN = (
 
 
 def threads(split: str) -> list[list[Example]]:
-    """The Japanese threads of the project's written data, each on a topic of its own."""
+    """The Japanese threads of the project's written data, each on a topic of its own, with their writers mixed."""
     rows = Corpus(resource("data"), split).rows(WRITTEN_THREADS)
     return [
         [example(each["text"], each["level"], each["categories"], None) for each in row["comments"]]
-        for row in rows
+        for row in Random(0).sample(rows, len(rows))
         if row["lang"] == "ja"
     ]
 

@@ -1,5 +1,6 @@
 """Whether a candidate is better than the live bundle on held-out verdicts, and no worse on what must not regress."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from sklearn.metrics import average_precision_score
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
 from mimawari.evaluation.examples import Taught, levels
 from mimawari.events.scores import TOXICITY_HEADS, Threshold
-from mimawari.events.text import fold
+from mimawari.events.text import fold, storable
 from mimawari.learning.findings import Check, CheckName, Findings, Gain
 from mimawari.learning.pieces import strength
 from mimawari.places import resource
@@ -73,8 +74,8 @@ def judge(live: Bundle, candidate: Bundle, held_out: Sequence[Taught]) -> Findin
     """Both must be built, and `can_tell` must hold."""
     own = Corpus(resource("data"), "dev")
     written = own.comments(WRITTEN_THREADS) + own.labelled("written_en")
-    cases = msgspec.json.Decoder().decode_lines((resource("data") / "cases.jsonl").read_bytes())
-    texts = [each.example.text for each in held_out] + [e.text for e in written] + [e["text"] for e in cases]
+    cases = list(map(json.loads, (resource("data") / "cases.jsonl").read_bytes().splitlines()))
+    texts = [each.example.text for each in held_out] + [e.text for e in written] + [storable(e["text"]) for e in cases]
     both, first, second = [scored(each, texts) for each in (live, candidate)], len(held_out), len(texts) - len(cases)
     on_verdicts, on_written, on_cases = (
         [each.rows(some) for each in both] for some in (slice(first), slice(first, second), slice(second, None))

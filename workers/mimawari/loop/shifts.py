@@ -16,7 +16,7 @@ FEWEST_WINDOWS = 4
 _SCORE_BANDS = (0.05, 0.3, 0.8)
 _Z, _SQUARES = 5, 4
 """The limits in standard errors: on any one feature, and on the mean square of all."""
-_LEAST_SHARE, _LEAST_DISTANCE = 0.02, 0.02
+_LEAST_SHARE, _LEAST_DISTANCE = 0.02, 0.06
 """However sure, a smaller change is of no account: of comments in a band, and of the vectors' variance."""
 
 

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 MOST = 12
 _FEWEST, _TIMES = 5, 10
-_LONGEST = 16
+_LONGEST, _MOST_TRIED = 16, 1000
 _SHARED = 0.8
 _RUN = re.compile(r"[a-z]{3,}|[^\W\da-z_]{2,}")
 _PARTICLES = re.compile("[ぁ-ゖ]{1,2}")
@@ -24,21 +25,17 @@ def emerging(texts: Sequence[str], usual: Counter[str], of: int, news: str) -> d
     """The commonest words that are ten times as common as in the `usual` counts `of` that many texts, with the texts
     that hold them. A word that stands in the `news` is a topic, and no slang.
     """
-    found: dict[str, list[int]] = {}
-    for piece, count in frequencies(texts).most_common():
-        if count < _FEWEST or len(found) == MOST:
-            break
-        is_new = count * of >= _TIMES * (usual[piece] + 0.5) * len(texts)
-        if (
-            is_new
-            and not _PARTICLES.fullmatch(piece)
-            and not any(piece in word for word in found)
-            and piece not in news
-        ):
-            holders = [row for row, text in enumerate(texts) if piece in text]
+    counts, found = frequencies(texts), dict[str, list[int]]()
+    common = takewhile(lambda piece: counts[piece] >= _FEWEST, (piece for piece, _ in counts.most_common()))
+    new = [e for e in common if counts[e] * of >= _TIMES * (usual[e] + 0.5) * len(texts) and not _PARTICLES.fullmatch(e)]
+    topics = {piece for piece in new[:_MOST_TRIED] if piece in news}
+    for piece in new[:_MOST_TRIED]:
+        if len(found) < MOST and piece not in topics and not any(piece in word for word in found):
+            holders = {row for row, text in enumerate(texts) if piece in text}
             word = piece if piece.isascii() else _grown(piece, [texts[row] for row in holders])
-            if not any(known in word or len(set(holders) & set(its)) > _SHARED * count for known, its in found.items()):
-                found[word] = [row for row in holders if word in texts[row]]
+            is_echo = any(each in word or len(holders & set(its)) > _SHARED * len(holders) for each, its in found.items())
+            if not is_echo and topics.isdisjoint(_pieces(word)):
+                found[word] = [row for row in sorted(holders) if word in texts[row]]
     return found
 
 

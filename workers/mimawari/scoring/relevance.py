@@ -16,7 +16,7 @@ from mimawari.scoring.windows import load_tokenizer, tokenise
 WEIGHT, ALONE = -2, -1
 """Columns of the table, after a token's unit vector: how much it says about a topic, and its logit of being spam."""
 FEATURES = 9
-_TELLING = 0.3
+_TELLING = 0.1
 _ARTICLE_TOKENS = 128
 _CACHED_ARTICLES = 4096
 _AT_ONCE = 16
