@@ -97,12 +97,11 @@ async def test_the_most_doubtful_comments_are_asked_about_within_the_daily_budge
     await console.go_live("[sites.news]\nversion = 2\naudit_rate = 0\nlearning.daily_questions = 3")
     names = await days.send(["a", "Ａ!", "b", "c"], "doubtful")
     await days.window()
-    queues = await console.queues()
-    assert list(queues.values()) == ["learning"] * 3
-    assert set(names[2:]) < set(queues) < set(names)
-    await console.rule(staff("r1"), "allow", *queues)
+    asked = {name for name, queue in (await console.queues()).items() if queue == "learning"}
+    assert set(names[2:]) < asked < set(names)
+    await console.rule(staff("r1"), "allow", *asked)
     await days.window(["d"], "doubtful")
-    assert await console.queues() == {}
+    assert "learning" not in (await console.queues()).values()
 
 
 def test_at_most_one_undrifted_window_in_a_hundred_alerts():

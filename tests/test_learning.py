@@ -118,7 +118,8 @@ def test_pseudo_labels_are_kept_only_where_they_help_on_own_labels(bundle):
 
 def test_the_gate_refuses_a_bundle_that_only_flags_more(bundle, tmp_path):
     arrays = bundle.weights("")
-    arrays["wording.bias"] += 4
+    for name in ("wording.bias", "toxicity.bias"):
+        arrays[name] += 4
     eager = built_like(Bundle.write(tmp_path, bundle.manifest, arrays), bundle, tmp_path)
     findings = gate.judge(bundle, eager, insults(40) + fine(6))
     assert findings.gain.low > 0

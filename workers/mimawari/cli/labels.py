@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 import msgspec
 import typer
 
-from mimawari.cli.model import _need_train_extra
+from mimawari.cli.model import need_train_extra
 from mimawari.cli.moderate import Encoding
 from mimawari.errors import MimawariError
 
@@ -118,7 +118,7 @@ def translate(
     if endpoint and llm:
         source = translation.question(language).put_to(connect(endpoint, llm, rate, request), "translation", at_once)
     else:
-        _need_train_extra()
+        need_train_extra()
         from mimawari.learning.translation_model import Translator
 
         source = Translator(str(translator), language, prefix, first_token).source()

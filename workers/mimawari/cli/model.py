@@ -39,7 +39,7 @@ def pretrain(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Adapt a base encoder to unlabelled text, for `fit --start`. Run it again to resume after an interruption."""
-    _need_train_extra()
+    need_train_extra()
     from mimawari.learning.archive import read_stages
 
     stages = [stage for file in files for stage in read_stages(file, encoding)]
@@ -62,7 +62,7 @@ def fit(
     without: Annotated[list[LeftOut] | None, typer.Option(help="Leave this out, to measure what it adds.")] = None,
 ) -> None:
     """Train a bundle from a base encoder. Run it again to resume after an interruption."""
-    _need_train_extra()
+    need_train_extra()
     from mimawari.learning.train import train_bundle
 
     left_out = frozenset(cast(Ingredient, str(each)) for each in without or ())
@@ -79,7 +79,7 @@ def teach(
     variations: Annotated[int, typer.Option(min=0, help="How many spliced texts to score as well.")] = 100_000,
 ) -> None:
     """Have a teacher score the training text, for `fit --lessons`."""
-    _need_train_extra()
+    need_train_extra()
     from mimawari.evaluation.corpus import Corpus
     from mimawari.learning.lessons import write_lessons
     from mimawari.learning.mixture import Mixture
@@ -99,7 +99,7 @@ def import_classifier(
     ] = None,
 ) -> None:
     """Make a bundle that scores toxicity with someone else's classifier."""
-    _need_train_extra()
+    need_train_extra()
     from mimawari.learning import importing
 
     print(f"Wrote {importing.import_classifier(name, label or [], out).version} to {out}.", file=sys.stderr)
@@ -149,6 +149,6 @@ def _manifest(base: str | None, layers: int | None) -> "Manifest":
     return replace(usual, base=name, base_revision=revision, layers=layers or usual.layers, thresholds={})
 
 
-def _need_train_extra() -> None:
+def need_train_extra() -> None:
     if not all(importlib.util.find_spec(name) for name in ("torch", "transformers", "onnxscript")):
         raise MimawariError('This needs the `train` extra. In the repository, run: pip install ".[train]"')

@@ -32,9 +32,10 @@ def worker(port: ProbePort = 9410) -> None:
 def watch(port: ProbePort = 9411) -> None:
     """Watch for flame wars and drift, and retrain. Run as many as you need."""
     from mimawari.loop import service as loop
+    from mimawari.operations import monitor
     from mimawari.watch.stream import Watch
 
-    _on_kafka(Watch, port, loop.run)
+    _on_kafka(Watch, port, loop.run, monitor.run)
 
 
 def _on_kafka(

@@ -58,7 +58,7 @@ class Finding(NamedTuple):
 
 async def drill(rig: Rig, seed: int, data: Path | None) -> list[Finding]:
     """With `data`, the loss of quality is measured on the forum's test split, and else on the project's own."""
-    rig.settings, rig.size = rig.settings.model_copy(update={"drift_window": 1.0, "probe_interval": 0}), 1
+    rig.settings, rig.size = rig.settings.model_copy(update={"drift_window": 1.0, "probe_every": 0}), 1
     standard = (
         Corpus(data, "test").labelled("ja_forum")
         if data

@@ -27,13 +27,17 @@ def emerging(texts: Sequence[str], usual: Counter[str], of: int, news: str) -> d
     """
     counts, found = frequencies(texts), dict[str, list[int]]()
     common = takewhile(lambda piece: counts[piece] >= _FEWEST, (piece for piece, _ in counts.most_common()))
-    new = [e for e in common if counts[e] * of >= _TIMES * (usual[e] + 0.5) * len(texts) and not _PARTICLES.fullmatch(e)]
+    new = [
+        e for e in common if counts[e] * of >= _TIMES * (usual[e] + 0.5) * len(texts) and not _PARTICLES.fullmatch(e)
+    ]
     topics = {piece for piece in new[:_MOST_TRIED] if piece in news}
     for piece in new[:_MOST_TRIED]:
         if len(found) < MOST and piece not in topics and not any(piece in word for word in found):
             holders = {row for row, text in enumerate(texts) if piece in text}
             word = piece if piece.isascii() else _grown(piece, [texts[row] for row in holders])
-            is_echo = any(each in word or len(holders & set(its)) > _SHARED * len(holders) for each, its in found.items())
+            is_echo = any(
+                each in word or len(holders & set(its)) > _SHARED * len(holders) for each, its in found.items()
+            )
             if not is_echo and topics.isdisjoint(_pieces(word)):
                 found[word] = [row for row in sorted(holders) if word in texts[row]]
     return found
