@@ -120,6 +120,7 @@ async def main(data, seed):
     }
     posts = [(each.text, each.level) for corpus in corpora for each in corpus.labelled("ja_forum")]
     forum = [("掲示板", "", posts[start : start + 30]) for start in range(0, len(posts), 30)]
+    random.shuffle(forum)  # Or the posts that the model was trained on would all come first.
     news = [list(in_windows(by_topic(threads["ja"], relevance, random))) for _ in range(6)]
     for name, streams in (("news topics", news), ("forum", [in_windows(forum)])):
         found = [each for stream in streams for each in await alerts(stream, scorer, known, random)]

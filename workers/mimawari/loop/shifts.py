@@ -14,7 +14,7 @@ from mimawari.scoring.bundle import Array
 
 FEWEST_WINDOWS = 4
 _SCORE_BANDS = (0.05, 0.3, 0.8)
-_Z, _SQUARES = 5, 4
+_Z, _SQUARES = 4, 4
 """The limits in standard errors: on any one feature, and on the mean square of all."""
 _LEAST_SHARE, _LEAST_DISTANCE = 0.02, 0.06
 """However sure, a smaller change is of no account: of comments in a band, and of the vectors' variance."""
@@ -74,7 +74,7 @@ def of_rate(counts: Sequence[tuple[int, int]], enough: int, margin: float) -> fl
     if last >= len(cases) or cases[-1] - cases[last] < enough:
         return None
     recent = rate(int(hits[last]), int(cases[last]), z=2.5)
-    before = rate(int(hits[-1] - hits[last]), int(cases[-1] - cases[last]), z=1)
+    before = rate(int(hits[-1] - hits[last]), int(cases[-1] - cases[last]), z=2)
     assert recent and before
     return recent.low / max(2 * before.high / (1 + before.high), before.high + margin)
 
