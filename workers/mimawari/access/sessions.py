@@ -13,6 +13,7 @@ from mimawari.access import passwords, throttle
 from mimawari.access.accounts import normal_name
 from mimawari.access.staff import ROLES, Role, Staff
 from mimawari.errors import Rebuff
+from mimawari.events.reserved import RESERVED_SITES
 from mimawari.settings import Settings
 from mimawari.store import audit
 from mimawari.store.audit import EVERY_SITE
@@ -25,7 +26,7 @@ _SESSION = (
     .select_from(sessions)
     .join(accounts, accounts.c.name == sessions.c.account)
     .join(roles, roles.c.account == sessions.c.account)
-    .outerjoin(sites, roles.c.site == EVERY_SITE)
+    .outerjoin(sites, (roles.c.site == EVERY_SITE) & sites.c.site.not_in(RESERVED_SITES))
     .where(sessions.c.digest == bindparam("digest"))
 )
 _HAS_A_ROLE = select(roles).where(roles.c.account == accounts.c.name).exists()

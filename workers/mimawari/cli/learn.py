@@ -1,6 +1,9 @@
 """Retrain on verdicts, and roll models out and back."""
 
+import asyncio
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -178,6 +181,26 @@ def release(site: Site) -> None:
 
     with_database(lambda database: brakes.release(database, site, audit.OPERATOR))
     _say("Released. `mimawari rejudge` hides what the brake has sent to review.")
+
+
+def drill(
+    data: Annotated[Path | None, typer.Argument(help="The folder of corpora, to measure on the forum.")] = None,
+    seed: Annotated[int, typer.Option(help="Fixes the comments.")] = 1,
+) -> None:
+    """Have a new insult missed, reported, noticed, learnt and rolled out, on throwaway local services."""
+    from mimawari.drill.learning import drill
+    from mimawari.drill.rig import throwaway
+    from mimawari.logs import configure_logs
+
+    configure_logs("error")
+    with throwaway(folder := Path(tempfile.mkdtemp(prefix="mimawari-drill-"))) as rig:
+        findings = asyncio.run(drill(rig, seed, data))
+    for holds, what in findings:
+        print("ok     " if holds else "FAILED ", what)
+    if not all(each.holds for each in findings):
+        _say(f"The services' logs are in {folder}.")
+        raise typer.Exit(1)
+    shutil.rmtree(folder)
 
 
 def rejudge(

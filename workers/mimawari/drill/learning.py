@@ -25,7 +25,7 @@ from mimawari.events.outbound import Decision, message_key
 from mimawari.learning import gate
 from mimawari.learning.onward import train_on
 from mimawari.local.roles import WATCH, LocalRole
-from mimawari.local.service import fetch
+from mimawari.local.service import page
 from mimawari.loop import runs, sets, windows
 from mimawari.loop.retraining import Retraining
 from mimawari.patrol import verdicts
@@ -114,7 +114,7 @@ class _Story:
         with step("The insult again, in wordings and comments that the model has not met"):
             unseen = await self._insult(slang.insults(_UNSEEN, slang.UNSEEN, self._civil[half:], self._random))
         second, alerts = (await retraining.live_bundle(SITE))[1], await self._alerts()
-        metrics = text_string_to_metric_families(fetch(f"{self._rig.workers[0].url}/metrics"))
+        metrics = text_string_to_metric_families(page(f"{self._rig.workers[0].url}/metrics"))
         failed = sum(
             e.value
             for its in metrics

@@ -58,7 +58,9 @@ def local_stack(settings: Settings, console: bool) -> Iterator[tuple[Settings, l
         bundle, kafka = serving_bundle(settings.model), Kafka(folder)
         kafka.grace = 0  # Its data is thrown away.
         triton = Triton(folder, bundle) if RUNS_HERE else None
-        if not triton:
+        if triton:
+            triton.follow(settings.database())
+        else:
             print("Triton runs only on Linux, so the worker scores in its own process.", file=sys.stderr)
         services: list[Service] = [stack.enter_context(each) for each in (kafka, triton) if each]
         with step("Starting Kafka and Triton" if triton else "Starting Kafka"):

@@ -11,6 +11,7 @@ import structlog
 from sqlalchemy import func, select
 
 from mimawari.errors import MimawariError, Outage
+from mimawari.events.reserved import RESERVED_SITES
 from mimawari.loop import runs, samples, stages, windows
 from mimawari.patrol.verdicts import IS_BINDING
 from mimawari.settings import Settings
@@ -108,7 +109,7 @@ class Loop:
         return self._lineup
 
     async def _sites(self) -> list[str]:
-        return [site for (site,) in await self._database.read(select(sites.c.site))]
+        return [site for (site,) in await self._database.read(select(sites.c.site).where(sites.c.site.not_in(RESERVED_SITES)))]
 
     def _new_drift(self) -> "Drift":
         from mimawari.loop.drift import Drift

@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from mimawari.errors import Rebuff
 from mimawari.events.alerts import BrakeAlert
 from mimawari.events.outbound import DELIBERATE, Decision
+from mimawari.events.reserved import RESERVED_SITES
 from mimawari.policy.rates import has_jumped
 from mimawari.store import alerts, audit, bulk, history, policies, rollouts
 from mimawari.store.database import Database
@@ -35,7 +36,7 @@ class Brake:
     async def meet(self, coming: Collection[Regime]) -> None:
         """Call before deciding, while the latest decisions still show what is usual."""
         for regime in coming:
-            if regime not in self._on_probation:
+            if regime not in self._on_probation and regime[0] not in RESERVED_SITES:
                 self._on_probation[regime] = await self._database.transact(partial(_begin, regime=regime))
 
     async def count(self, made: Sequence[Decision]) -> None:

@@ -107,6 +107,8 @@ ACTS: Names = {
     "brake_raised": ("ブレーキが作動", "Applied the brake"),
     "brake_cleared": ("ブレーキを解除", "Released the brake"),
     "rejudged": ("再判定", "Rejudged"),
+    "events_lost": ("未読のイベントが消失", "Found events lost to retention"),
+    "reading_began": ("トピックの読み取りを開始", "Began to read the topics"),
     "exported": ("書き出し", "Exported"),
     "key_created": ("API キーを作成", "Created an API key"),
     "key_revoked": ("API キーを無効化", "Revoked an API key"),
