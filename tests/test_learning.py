@@ -126,12 +126,13 @@ def test_the_gate_refuses_a_bundle_that_only_flags_more(bundle, tmp_path):
     assert {each.name for each in findings.checks if not each.passed} >= {"false_alarms", "cases"}
 
 
-def test_the_last_articles_are_held_out_whole():
-    labels = [Taught(Example(f"{n}", 2 * (n % 3 == 0)), "patrol", f"a{n // 6}") for n in range(60)]
+def test_the_last_articles_of_each_stretch_are_held_out_whole():
+    labels = [Taught(Example(f"{n}", 2 * (n % 2)), "patrol", f"a{n // 4}") for n in range(80)]
     labels.append(Taught(Example("late, under an old article", 0), "patrol", "a0"))
     training, held_out = taught.split(labels)
-    assert {each.article for each in held_out} == {"a6", "a7", "a8", "a9"}
-    assert len(training) + len(held_out) == 61
+    assert {each.article for each in held_out} >= {"a19", "a18", "a17", "a9", "a8", "a7"}
+    assert {each.article for each in training} >= {f"a{n}" for n in (*range(1, 7), *range(10, 17))}
+    assert {each.article for each in training}.isdisjoint(each.article for each in held_out)
 
 
 async def test_a_training_set_weighs_verdicts_and_loses_the_undone_and_the_erased(desk):

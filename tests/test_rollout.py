@@ -238,3 +238,9 @@ async def test_the_api_the_console_and_the_commands_follow_a_sites_bundle(consol
         "rejudge", "--site", "news", "--model", version_of(*files), "--since", "2020-01-01", "--apply", **url
     )
     assert json_lines(repair.stdout) == [{"from": "review", "to": "allow", "comments": 1, "examples": ["c1"]}]
+
+
+def test_the_loop_learns_a_new_insult_on_the_real_services():
+    done = mimawari("drill", "learning")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("ok ") == 11

@@ -8,6 +8,7 @@ from itertools import count, cycle
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple, TypeVar
+from urllib.request import ProxyHandler, build_opener
 
 import msgspec
 from aiokafka import AIOKafkaConsumer
@@ -20,12 +21,12 @@ from mimawari.drill import slang
 from mimawari.drill.rig import Rig
 from mimawari.errors import MimawariError
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
-from mimawari.evaluation.examples import Example, levels
+from mimawari.evaluation.examples import Example, Taught, levels
 from mimawari.events.outbound import Decision, message_key
 from mimawari.learning import gate
+from mimawari.learning.findings import Findings
 from mimawari.learning.onward import train_on
 from mimawari.local.roles import WATCH, LocalRole
-from mimawari.local.service import page
 from mimawari.loop import runs, sets, windows
 from mimawari.loop.retraining import Retraining
 from mimawari.patrol import verdicts
@@ -102,7 +103,7 @@ class _Story:
             Finding(not any(e.alerting for e in calm), f"no alert in {_CALM_WINDOWS} windows of ordinary traffic"),
             Finding(_flagged(wave) < 0.2, f"the first model flags {_flagged(wave):.0%} of the insult's comments"),
             Finding("new_words" in drifted.alerting, f"drift alerts on: {', '.join(drifted.alerting) or 'nothing'}"),
-            Finding(bool(report and report.outcome == "passed"), f"the gate: {_told(report and report.gate)}"),
+            Finding(bool(report and report.outcome == "passed"), f"the gate: {_told(report.gate if report else None)}"),
         ]
         if not findings[-1].holds:
             return findings
@@ -114,7 +115,9 @@ class _Story:
         with step("The insult again, in wordings and comments that the model has not met"):
             unseen = await self._insult(slang.insults(_UNSEEN, slang.UNSEEN, self._civil[half:], self._random))
         second, alerts = (await retraining.live_bundle(SITE))[1], await self._alerts()
-        metrics = text_string_to_metric_families(page(f"{self._rig.workers[0].url}/metrics"))
+        metrics = text_string_to_metric_families(
+            build_opener(ProxyHandler({})).open(f"{self._rig.workers[0].url}/metrics").read().decode()
+        )
         failed = sum(
             e.value
             for its in metrics
@@ -122,8 +125,8 @@ class _Story:
             for e in its.samples
             if e.name.endswith("total") and e.labels["step"] == "score"
         )
-        with step("Measuring both models, and putting one from shuffled labels to the gate"):
-            refusal = await self._shuffled(first)
+        with step("Measuring both models, and putting two from shuffled labels to the gate"):
+            refusals = await self._shuffled(first, second)
             quality = _quality(first, second, standard)
         return [
             *findings,
@@ -139,7 +142,7 @@ class _Story:
                 _flagged(unseen) >= 0.8, f"it flags {_flagged(unseen):.0%} of {_UNSEEN} unseen comments with the insult"
             ),
             *quality,
-            Finding(not refusal.passed, f"the gate, for shuffled labels: {_told(refusal)}"),
+            *refusals,
         ]
 
     async def _window(self) -> windows.Readings:
@@ -195,18 +198,27 @@ class _Story:
     async def _report(self) -> runs.Report | None:
         return next((run.report for run in await runs.latest(self._database, SITE, 1)), None)
 
-    async def _shuffled(self, first: Bundle) -> Any:
-        """The same verdicts and the same parent as the retraining had."""
+    async def _shuffled(self, first: Bundle, second: Bundle) -> list[Finding]:
         report = await self._report()
         assert report and report.training_set
         training, held_out = await sets.load(self._database, SITE, report.training_set)
-        others = self._random.sample(training, len(training))
-        labels = [
-            replace(e, example=replace(its.example, text=e.example.text))
-            for e, its in zip(training, others, strict=True)
+        noise = self._shuffle([*training, *held_out])
+        trials = {
+            "the live model, trained on shuffled labels": (second, self._shuffle(training), held_out),
+            "the first model, had the verdicts been noise": (first, noise[: len(training)], noise[len(training) :]),
+        }
+        findings = []
+        for name, (parent, labels, against) in trials.items():
+            folder = self._rig.folder / parent.version
+            found = gate.judge(parent, built_like(train_on(parent, labels, folder), parent, folder), against)
+            findings.append(Finding(not found.passed, f"the gate, for {name}: {_told(found)}"))
+        return findings
+
+    def _shuffle(self, labels: Sequence[Taught]) -> list[Taught]:
+        others = self._random.sample(labels, len(labels))
+        return [
+            replace(e, example=replace(its.example, text=e.example.text)) for e, its in zip(labels, others, strict=True)
         ]
-        folder = self._rig.folder / "shuffled"
-        return gate.judge(first, built_like(train_on(first, labels, folder), first, folder), held_out)
 
     async def _alerts(self) -> list[str]:
         """From the topic, in order."""
@@ -219,7 +231,11 @@ class _Story:
                     found += (await reader.getmany(partition, timeout_ms=500)).get(partition, [])
         alerts = sorted((msgspec.json.decode(each.value) for each in found), key=lambda each: each["issued_at"])
         return list(
-            dict.fromkeys(f"{e['type']} {e['state']}" for e in alerts if e["type"] in ("drift", "model", "brake"))
+            dict.fromkeys(
+                f"{e['type']} {e['state']}"
+                for e in alerts
+                if e["type"] in ("drift", "model", "brake") and e["state"] != "cleared"
+            )
         )
 
     async def _until(self, look: Callable[[], Awaitable[T | None]]) -> T:
@@ -238,7 +254,7 @@ def _flagged(decisions: Sequence[Decision]) -> float:
     return sum(each.action != "allow" for each in decisions) / len(decisions)
 
 
-def _told(findings: Any) -> str:
+def _told(findings: Findings | None) -> str:
     if not findings:
         return "not reached"
     failed, gain = [each.name for each in findings.checks if not each.passed], findings.gain

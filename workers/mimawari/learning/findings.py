@@ -4,7 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-CheckName = Literal["error", "ranking", "verdict_false_alarms", "cases", "false_alarms", "fine_hidden", "missed"]
+CheckName = Literal[
+    "error", "ranking", "chance", "verdict_false_alarms", "cases", "false_alarms", "fine_hidden", "missed"
+]
 
 
 class Gain(Struct, frozen=True):

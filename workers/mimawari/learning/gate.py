@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import average_precision_score
 
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
@@ -22,7 +23,7 @@ from mimawari.scoring.scorer import portions
 FEWEST = 5
 """Of held-out abuse, and of held-out fine comments."""
 _RESAMPLES, _FEWEST_ARTICLES = 2000, 10
-_RANKING_NOISE = 0.01
+_RANKING_NOISE, _BY_CHANCE = 0.01, 0.01
 
 
 class Scored(NamedTuple):
@@ -83,10 +84,16 @@ def judge(live: Bundle, candidate: Bundle, held_out: Sequence[Taught]) -> Findin
     known, written_levels = levels([each.example for each in held_out]), levels(written)
     found = gain(on_verdicts[0].toxicity, on_verdicts[1].toxicity, held_out)
     errors, ranks = ([measure(each.toxicity, held_out) for each in on_verdicts] for measure in (error, ranking))
+    chances = [
+        round(float(mannwhitneyu(each.toxicity[known == 2], each.toxicity[known == 0], alternative="greater")[1]), 4)
+        for each in on_verdicts
+    ]
     wrong = [each.flagged == np.array([case["expect"] == "allow" for case in cases]) for each in on_cases]
     checks = [
         Check("error", errors[0], errors[1], found.low > 0),
         Check("ranking", ranks[0], ranks[1], ranks[1] >= ranks[0] - _RANKING_NOISE),
+        # Verdicts that are noise reward any model that says less, so it must also tell them apart.
+        Check("chance", chances[0], chances[1], chances[1] < _BY_CHANCE),
         _no_more("verdict_false_alarms", *(each.flagged[known == 0] for each in on_verdicts)),
         Check("cases", int(wrong[0].sum()), int(wrong[1].sum()), not (wrong[1] & ~wrong[0]).any()),
         _no_more("false_alarms", *(each.flagged[written_levels == 0] for each in on_written)),

@@ -9,6 +9,8 @@ from mimawari.evaluation.examples import Taught
 from mimawari.events.text import essence
 
 HELD_OUT = 0.3
+_STRETCH = 20
+"""In labels of one kind."""
 _LARGEST_ARTICLE = 0.5
 
 
@@ -23,18 +25,20 @@ def distinct(labels: Iterable[Taught]) -> list[Taught]:
 
 
 def split(labels: Sequence[Taught]) -> tuple[list[Taught], list[Taught]]:
-    """Those to train on, and those held out: the articles that came last, with all their labels.
+    """Those to train on, and those held out: of each stretch of time, the articles that came last, whole.
 
-    Abuse and fine comments each fill their share, so that a late run of one kind cannot leave the other untested.
-    An article that would take over half of either is passed over.
+    One cut would hold out all that is new, and so most in need of learning. Abuse and fine comments each fill their
+    share. An article that would take over half of either is passed over.
     """
     articles: dict[object, list[Taught]] = {}
     for number, label in enumerate(labels):
         articles.setdefault(label.article or number, []).append(label)
-    totals, held, held_out = _kinds(labels), Counter[bool](), set()
+    totals, passed, held, held_out = _kinds(labels), Counter[bool](), Counter[bool](), set()
     for name, its in reversed(articles.items()):
         adds = _kinds(its)
-        is_needed = any(held[kind] < HELD_OUT * totals[kind] for kind in adds)
+        due = {kind: min(totals[kind], (passed[kind] // _STRETCH + 1) * _STRETCH) for kind in adds}
+        is_needed = any(held[kind] < HELD_OUT * due[kind] for kind in adds)
+        passed += adds
         if is_needed and all(held[kind] + n <= _LARGEST_ARTICLE * totals[kind] for kind, n in adds.items()):
             held_out.add(name)
             held += adds

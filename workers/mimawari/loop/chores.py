@@ -109,7 +109,10 @@ class Loop:
         return self._lineup
 
     async def _sites(self) -> list[str]:
-        return [site for (site,) in await self._database.read(select(sites.c.site).where(sites.c.site.not_in(RESERVED_SITES)))]
+        return [
+            site
+            for (site,) in await self._database.read(select(sites.c.site).where(sites.c.site.not_in(RESERVED_SITES)))
+        ]
 
     def _new_drift(self) -> "Drift":
         from mimawari.loop.drift import Drift

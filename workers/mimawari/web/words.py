@@ -62,6 +62,7 @@ MEASURES: Names = {
 CHECKS: Names = {
     "error": ("判定に対する誤差", "Error on verdicts"),
     "ranking": ("判定に対する平均適合率", "Average precision on verdicts"),
+    "chance": ("判定との一致が偶然である確率", "p-value of its agreement with verdicts"),
     "verdict_false_alarms": ("判定に対する誤検知", "False alarms on verdicts"),
     "cases": ("基本ケースの誤り", "Regression cases wrong"),
     "false_alarms": ("基準データでの誤検知", "False alarms on the standard set"),
