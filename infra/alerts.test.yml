@@ -10,6 +10,7 @@ tests:
       - &server { series: 'up{job="mimawari-server"}', values: 1x200 }
       - &triton { series: 'up{job="mimawari-triton"}', values: 1x200 }
       - { series: 'mimawari_probe_last_success_timestamp_seconds{job="mimawari-watch"}', values: 0+60x30 }
+      - { series: 'mimawari_group_lag{job="mimawari-watch"}', values: 0x5 9000x3 0x20 }
       - { series: 'mimawari_oldest_event_seconds{job="mimawari-watch"}', values: 0x5 90x3 0x20 }
       - { series: 'mimawari_outbox_oldest_seconds{job="mimawari-watch"}', values: 0x5 90x3 0x20 }
       - { series: 'mimawari_paused{job="mimawari-worker",step="score"}', values: 0x5 1 1 0x22 }
@@ -98,6 +99,17 @@ tests:
       - { series: 'mimawari_outbox_oldest_seconds{job="mimawari-watch"}', values: 0+60x10 }
     promql_expr_test:
       - { expr: *firing, eval_time: 8m, exp_samples: [{ labels: '{alertname="MimawariOutboxStuck"}', value: 1 }] }
+
+  - name: watch may not read the workers' offsets
+    interval: 5m
+    input_series:
+      - *worker
+      - *watch
+      - *server
+      - *triton
+      - { series: 'mimawari_group_lag{job="mimawari-watch"}', values: 0 NaN NaN NaN NaN NaN }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 21m, exp_samples: [{ labels: '{alertname="MimawariUnmeasured"}', value: 1 }] }
 
   - name: one site needs its patrol, and two watches say so once
     interval: 1m

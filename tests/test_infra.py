@@ -212,7 +212,7 @@ def test_every_setting_that_is_named_is_real(services, objects):
 def test_every_command_and_option_that_is_named_is_real(services, objects):
     lines = [each["command"] for each in services.values() if each.get("build", {}).get("target") == "roles"]
     lines += [each["args"] for pod in pods(objects) for each in containers(pod) if each["name"] != "triton"]
-    written = re.findall(r"(?m)(?:`|^|bin/|exec \S+ |-- )mimawari ([a-z][^`#|<>\n]*)", PROSE)
+    written = re.findall(r"(?m)(?:`|^|bin/|exec server |-- )mimawari ([a-z][^`#|<>\n]*)", PROSE)
     assert len(written) > 10
     for words in lines + [line.split() for line in written]:
         command, rest = get_command(app), list(words)

@@ -81,6 +81,19 @@ groups:
           summary: A stored message has waited {{ $value | humanizeDuration }} to be published.
           runbook: docs/runbook.md#mimawarioutboxstuck
 
+      # What `watch` cannot measure is NaN, the one value that differs from itself. No threshold fires on it.
+      - alert: MimawariUnmeasured
+        expr: |
+          count by (namespace) (
+            mimawari_group_lag{job="mimawari-watch"} != mimawari_group_lag{job="mimawari-watch"}
+            or mimawari_outbox_rows{job="mimawari-watch"} != mimawari_outbox_rows{job="mimawari-watch"}
+          )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The lag or the outbox cannot be measured, so their alerts cannot fire.
+          runbook: docs/runbook.md#mimawariunmeasured
+
       - alert: MimawariSevereItemWaiting
         expr: max by (namespace, site) (mimawari_oldest_severe_item_seconds{job="mimawari-watch"}) > 3600
         for: 5m
