@@ -263,7 +263,7 @@ def test_every_metric_and_label_that_is_used_exists(objects, triton_metrics):
     labels = {"up": set()} | {each.name: set(each.labels) for family in REGISTRY.collect() for each in family.samples}
     for family in triton_metrics:  # The parser gives a counter the ending that Triton does not.
         labels[family.name] = {label for each in family.samples for label in each.labels}
-    endings = {"counter": ["_total"], "gauge": [""], "histogram": ["_bucket", "_count", "_sum"]}
+    endings = {"counter": ["_total"], "gauge": [""], "histogram": ["", "_bucket", "_count", "_sum"]}
     for ours in (each for each in vars(metrics).values() if hasattr(each, "describe") and not isinstance(each, type)):
         (family,) = ours.describe()
         labels |= {family.name + ending: set(ours._labelnames) for ending in endings[family.type]}
