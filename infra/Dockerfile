@@ -21,6 +21,7 @@ RUN uv venv --python python3 /opt/mimawari \
 RUN /opt/mimawari/bin/mimawari model build --out /opt/mimawari/bundle
 
 FROM ${TRITON_IMAGE} AS triton
+USER 0
 ENV UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 RUN --mount=from=wheel,source=/dist,target=/dist \
     /dist/uv venv --python python3 /opt/mimawari \
