@@ -19,7 +19,7 @@ x-role: &role
   build: { context: .., dockerfile: infra/Dockerfile, target: roles }
   env_file: [{ path: settings.env, required: false }]
   environment:
-    MIMAWARI_DATABASE_URL: postgresql://mimawari@postgres/mimawari
+    MIMAWARI_DATABASE_URL: postgresql://mimawari@postgres/mimawari?sslmode=disable
     # Apart from the URL, so that it may hold any character.
     PGPASSWORD: &database-password ${POSTGRES_PASSWORD:?set it in infra/.env}
     MIMAWARI_KAFKA: kafka:19092

@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 import yaml
 from prometheus_client import REGISTRY
+from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.parser import text_string_to_metric_families
 from typer.main import get_command
 
@@ -18,9 +20,8 @@ from mimawari.errors import MimawariError
 from mimawari.local import conda
 from mimawari.local.service import LOOPBACK, run
 from mimawari.local.triton import RUNS_HERE, Triton
-from mimawari.places import cached
+from mimawari.places import PACKAGE, cached
 from mimawari.settings import Settings, load_settings
-from mimawari.stream import metrics
 from mimawari.stream.intake import consumer_group
 from tests.newsroom import get
 
@@ -122,6 +123,7 @@ def test_a_profile_runs_one_triton_under_the_name_that_roles_call(tmp_path, prof
 
 def test_compose_keeps_to_loopback_and_names_what_is_there(services):
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {LOOPBACK}
+    assert services["worker"]["environment"]["MIMAWARI_DATABASE_URL"].endswith("sslmode=disable"), "it has no TLS"
     for file in re.findall(r"- \./(\S+?):", (INFRA / "compose.yaml").read_text()):
         assert (INFRA / file).is_file()
     stages = dict(re.findall(r"(?ms)^FROM \S+ AS (\S+)$(.*?)(?=^FROM|\Z)", DOCKERFILE))
@@ -259,12 +261,18 @@ def triton_metrics(tmp_path, bundle, objects):
         return list(text_string_to_metric_families(get(f"http://{LOOPBACK}:{server.metrics_port}/metrics")))
 
 
+def our_metrics():
+    for file in (each for each in PACKAGE.rglob("*.py") if "prometheus_client" in each.read_text()):
+        module = import_module(".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts))
+        yield from (each for each in vars(module).values() if isinstance(each, MetricWrapperBase))
+
+
 def test_every_metric_and_label_that_is_used_exists(objects, triton_metrics):
     labels = {"up": set()} | {each.name: set(each.labels) for family in REGISTRY.collect() for each in family.samples}
     for family in triton_metrics:  # The parser gives a counter the ending that Triton does not.
         labels[family.name] = {label for each in family.samples for label in each.labels}
     endings = {"counter": ["_total"], "gauge": [""], "histogram": ["", "_bucket", "_count", "_sum"]}
-    for ours in (each for each in vars(metrics).values() if hasattr(each, "describe") and not isinstance(each, type)):
+    for ours in our_metrics():
         (family,) = ours.describe()
         labels |= {family.name + ending: set(ours._labelnames) for ending in endings[family.type]}
 
