@@ -262,7 +262,7 @@ def triton_metrics(tmp_path, bundle, objects):
 
 
 def our_metrics():
-    for file in (each for each in PACKAGE.rglob("*.py") if "prometheus_client" in each.read_text()):
+    for file in (each for each in PACKAGE.rglob("*.py") if "from prometheus_client import" in each.read_text()):
         module = import_module(".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts))
         yield from (each for each in vars(module).values() if isinstance(each, MetricWrapperBase))
 
