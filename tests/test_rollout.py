@@ -12,9 +12,11 @@ from sqlalchemy import update
 
 from mimawari.errors import Outage, Rebuff
 from mimawari.events.scores import Model, Threshold, version_of
+from mimawari.local import repository
 from mimawari.loop import rejudge, runs, stages
 from mimawari.loop.chores import Loop
 from mimawari.policy.site import parse_policies
+from mimawari.scoring.bundle import Bundle
 from mimawari.settings import Settings
 from mimawari.store import brakes, outbox, policies, registry, rollouts, tables
 from mimawari.stream.batch import Batch, Record
@@ -244,3 +246,23 @@ def test_the_loop_learns_a_new_insult_on_the_real_services():
     done = mimawari("drill", "learning")
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("ok ") == 11
+
+
+async def test_a_kept_repository_follows_the_registry_and_an_upgrade(desk, bundle, tmp_path, monkeypatch):
+    def served():
+        return {(each.parts[-3], each.parts[-2], Bundle.open(each).version) for each in models.glob("*/*/bundle")}
+
+    files, models = (bundle.files()[0] + b"\n", bundle.files()[1]), tmp_path / "triton" / "models"
+    await rollouts.put_live(desk.database, "news", await registry.add(desk.database, files, "news"), "lead")
+    await repository.Repository(models.parent, bundle).catch_up(desk.database)
+    names = "bert", "moderate", "relevance", "toxicity"
+    assert served() == {(name, *each) for name in names for each in (("1", bundle.version), ("2", version_of(*files)))}
+    (models / "bert" / "config.pbtxt").write_text("old")
+    await rollouts.roll_back(desk.database, "news", await rollouts.state(desk.database, "news"), "lead")
+    monkeypatch.setattr(repository, "_LINGER", 0)
+    restarted = repository.Repository(models.parent, bundle)
+    for _ in range(2):
+        await restarted.catch_up(desk.database)
+    assert served() == {(name, "1", bundle.version) for name in names}
+    assert "version_policy" in (models / "bert" / "config.pbtxt").read_text()
+    assert [each.name for each in (models.parent / "bundles").iterdir()] == [bundle.version]

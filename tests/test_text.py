@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mimawari.events import text as folding
 from mimawari.events.text import fold, origins, unfold
 
 awkward = st.text(
@@ -41,3 +42,8 @@ def test_every_folded_character_has_an_origin_in_order(text):
     assert len(spans) == len(fold(text))
     assert all(0 <= start < end <= len(text) for start, end in spans)
     assert [start for start, _ in spans] == sorted(start for start, _ in spans)
+
+
+def test_what_folding_skips_folds_to_itself():
+    skipped = [chr(code) for code in range(0x10000) if not folding._CHANGING.match(chr(code))]
+    assert [each for each in skipped if folding._fold_character(each) != each] == []

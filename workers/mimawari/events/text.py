@@ -54,11 +54,17 @@ def _fold_character(character: str) -> str:
 
 
 _FOLDS = _Folds()
+# All but the commonest of what folds to itself. To look up every character takes several times as long.
+_CHANGING = re.compile("[^ぁ-ゖァ-ー一-鿿、。「」々 -@a-z]+")
+
+
+def _fold_match(match: re.Match[str]) -> str:
+    return match[0].translate(_FOLDS)
 
 
 def fold(text: str) -> str:
     """Even out width, case, accents, spacing and invisible characters. Dakuten are kept."""
-    folded = text.translate(_FOLDS)
+    folded = text.translate(_FOLDS) if text.isascii() else _CHANGING.sub(_fold_match, text)
     return _join(folded)[0] if _JOINS.search(folded) else folded
 
 

@@ -54,14 +54,16 @@ class Repository:
                     if not is_new:
                         shutil.rmtree(there.parent, ignore_errors=True)
                         (staged / str(number)).rename(there.parent)
+            config = Path(shutil.copy(source / "config.pbtxt", staged))
             if is_new:
-                shutil.copy(source / "config.pbtxt", staged)
                 self._place(model)
+            elif config.read_bytes() != (model / config.name).read_bytes():  # The folder is from an earlier release.
+                config.replace(model / config.name)
 
     async def catch_up(self, database: Database) -> None:
         wanted, now = await rollouts.in_use(database), time.monotonic()
         new = {number: await registry.files(database, number) for number in wanted - self._wanted_at.keys()}
-        if new or not (self.models / _ENTRY).exists():
+        if new or not self._wanted_at:
             await asyncio.to_thread(
                 lambda: self.serve({n: unpacked(*each, self._configured) for n, each in new.items()})
             )

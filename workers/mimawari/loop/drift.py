@@ -138,6 +138,8 @@ class Drift:
         found: dict[str, Word] = {}
         for is_abuse, cases in ((True, samples.distinct(missed)), (False, samples.distinct([e.case for e in sample]))):
             texts, news = _folded(cases), await samples.news(database, cases)
+            for known in found:  # Or its neighbours would be words too.
+                texts = [text.replace(known, " " * len(known)) for text in texts]
             for word, rows in (await asyncio.to_thread(words.emerging, texts, usual, len(earlier), news)).items():
                 if not is_abuse or len(rows) >= _HIDDEN_SHARE * (len(rows) + sum(word in text for text in cleared)):
                     case, at = cases[rows[0]], texts[rows[0]].index(word)
