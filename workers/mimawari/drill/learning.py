@@ -105,12 +105,12 @@ class _Story:
             Finding("new_words" in drifted.alerting, f"drift alerts on: {', '.join(drifted.alerting) or 'nothing'}"),
             Finding(bool(report and report.outcome == "passed"), f"the gate: {_told(report.gate if report else None)}"),
         ]
-        if not findings[-1].holds:
+        if not (report and report.training_set and findings[-1].holds):
             return findings
         with step("Shadow, a lead's approval, and the canary, under traffic"):
             await self._until(lambda: self._traffic_until(lambda state: state.may_advance))
             await rollouts.promote(database, SITE, await rollouts.state(database, SITE), _LEAD.name)
-            await self._until(lambda: self._traffic_until(lambda state: not state.candidate))
+            await self._until(lambda: self._traffic_until(lambda state: bool(state.earlier)))
             await asyncio.sleep(2)  # For every worker to see it.
         with step("The insult again, in wordings and comments that the model has not met"):
             unseen = await self._insult(slang.insults(_UNSEEN, slang.UNSEEN, self._civil[half:], self._random))
@@ -126,7 +126,7 @@ class _Story:
             if e.name.endswith("total") and e.labels["step"] == "score"
         )
         with step("Measuring both models, and putting two from shuffled labels to the gate"):
-            refusals = await self._shuffled(first, second)
+            refusals = await self._shuffled(first, second, report.training_set)
             quality = _quality(first, second, standard)
         return [
             *findings,
@@ -198,10 +198,8 @@ class _Story:
     async def _report(self) -> runs.Report | None:
         return next((run.report for run in await runs.latest(self._database, SITE, 1)), None)
 
-    async def _shuffled(self, first: Bundle, second: Bundle) -> list[Finding]:
-        report = await self._report()
-        assert report and report.training_set
-        training, held_out = await sets.load(self._database, SITE, report.training_set)
+    async def _shuffled(self, first: Bundle, second: Bundle, training_set: str) -> list[Finding]:
+        training, held_out = await sets.load(self._database, SITE, training_set)
         noise = self._shuffle([*training, *held_out])
         trials = {
             "the live model, trained on shuffled labels": (second, self._shuffle(training), held_out),
