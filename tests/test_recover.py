@@ -210,6 +210,19 @@ async def test_offsets_go_back_to_what_was_never_published_and_no_further(paper)
     assert await paper.replay() == [(2, 3, "hide")]
 
 
+async def test_a_verdict_whose_earlier_decision_was_lost_stands_and_patrol_can_go_on(paper):
+    await paper.back_up()
+    await paper.send(comment("c1", "abuse"))
+    await paper.desk.database.write(delete(tables.outbox))
+    await paper.judge("c1", "allow")
+    await paper.restore()
+    await paper.recover()
+    assert await paper.replay() == []
+    deed = await paper.judge("c1", "hide")
+    (back,) = (await verdicts.undo(paper.desk.database, staff("lead", "lead"), "news", deed.id)).decisions
+    assert (back.seq, back.action) == (4, "allow")
+
+
 async def test_a_verdict_prevails_where_a_worker_ran_on_the_restored_database(paper):
     await paper.send(comment("c1", "abuse", article_id="a1"))
     await paper.back_up()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mimawari.events.outbound import Decision
-from mimawari.policy.case import Case, Scored, _marks
+from mimawari.policy.case import Case, Scored, marks_of
 from mimawari.policy.site import Policy
 
 History = Sequence[Decision]
@@ -49,7 +49,7 @@ def catch_up(case: Case, history: History, policy: Policy) -> None:
     if not case.deleted and (current.revision != case.revision or not case.seq):
         case.text = ""
     case.revision, case.created_at = current.revision, case.created_at or history[0].decided_at
-    case._follow(current, policy)
+    case.follow(current, policy)
     if current.source == "patrol":
         case.flag = None
     scored = [each.action for each in history if each.revision == current.revision and each.scores]
@@ -67,7 +67,7 @@ def answer(history: History, kind: str, received_at: datetime) -> tuple[datetime
 
 
 def is_known(case: Case, scored: Scored) -> bool:
-    return any(mark in case.seen for mark in _marks(scored))
+    return any(mark in case.seen for mark in marks_of(scored))
 
 
 def lacks_text(case: Case) -> bool:
@@ -100,7 +100,7 @@ def adopt(case: Case, scored: Scored, first: Decision, history: History) -> None
     comment = scored.comment
     if not case.seen:
         case.created_at = comment.posted_at(first.decided_at)
-    case.seen += b"".join(_marks(scored))
+    case.seen += b"".join(marks_of(scored))
     if first.revision == case.revision and (comment.text or not scored.refusal):
         case.text = comment.text
     case.article_id = comment.article_id or case.article_id

@@ -16,7 +16,7 @@ from mimawari.operations import recover_cases as cases
 from mimawari.operations import recover_patrol as patrol
 from mimawari.policy.case import Scored
 from mimawari.store import articles, bulk, dead_letters, history, tables
-from mimawari.store.comments import Returned, Work, _digest, _key
+from mimawari.store.comments import Returned, Work, key_of, request_row
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 from mimawari.stream.batch import Batch
@@ -56,7 +56,7 @@ class Replay:
         return found
 
     async def _apply(self, connection: AsyncConnection, events: Sequence[tuple[ConsumerRecord, Work]]) -> Found:
-        docket = await Docket.lock(connection, {key for _, entry in events if (key := _key(entry))})
+        docket = await Docket.lock(connection, {key for _, entry in events if (key := key_of(entry))})
         histories, rivals = await history.whole(connection, docket.cases), await _rivals(connection, docket)
         counts, news, undecided, clock = Counter[str](), [], [], self._clock
         asked: list[tuple[Report | Appeal, datetime]] = []
@@ -91,7 +91,9 @@ class Replay:
         counts["requests"] = await _file(connection, docket, asked)
         await patrol.hear(connection, docket, {key: histories[key] for key in docket.asked})
         await docket.write()
-        letters = [replace(e, original=None) if (key := _key(e)) and docket.cases[key].deleted else e for e in letters]
+        letters = [
+            replace(e, original=None) if (key := key_of(e)) and docket.cases[key].deleted else e for e in letters
+        ]
         counts["letters"] = len(await dead_letters.file(connection, letters, ()))
         return Found(counts, news, undecided, clock)
 
@@ -121,16 +123,7 @@ def _adopt(
 
 async def _file(connection: AsyncConnection, docket: Docket, asked: Sequence[tuple[Report | Appeal, datetime]]) -> int:
     """Store the requests under the time that they first came. Gives how many were new."""
-    rows = [
-        {"site": each.site, "comment_id": each.comment_id, "digest": _digest(each), "received_at": read_at}
-        | (
-            {"kind": "rights" if each.rights_holder else "report", "reporter_id": each.reporter_id, "note": each.reason}
-            if isinstance(each, Report)
-            else {"kind": "appeal", "reporter_id": None, "note": each.note}
-        )
-        for each, read_at in asked
-        if not docket.cases[each.key].deleted
-    ]
+    rows = [request_row(each, read_at) for each, read_at in asked if not docket.cases[each.key].deleted]
     if not rows:
         return 0
     inserting = bulk.insertion(connection, tables.requests).on_conflict_do_nothing()

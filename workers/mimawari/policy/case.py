@@ -109,7 +109,7 @@ class Case(Struct, gc=False):
             comment = replace(comment, revision=max(comment.revision, self.revision))
         if self.deleted or comment.revision < self.revision:
             return None
-        marks = _marks(scored)
+        marks = marks_of(scored)
         known = any(mark in self.seen for mark in marks)
         if not known:
             self.seen += b"".join(marks)
@@ -139,7 +139,7 @@ class Case(Struct, gc=False):
         if self.text is None or self.source == "patrol" or self.author_id in policy.exempt:
             return None
         if decision := under_watch(current, self.text, policy, now):
-            self._follow(decision, policy)
+            self.follow(decision, policy)
             self.unscored_floor = self.unscored_floor and decision.action
         return decision
 
@@ -150,13 +150,13 @@ class Case(Struct, gc=False):
         decision = decide(replace(self.comment(), article_id=None), assessment, policy, now, self.seq + 1)
         if (decision.action, decision.meant) == (current.action, current.meant):
             return None
-        self._follow(decision, policy)
+        self.follow(decision, policy)
         return decision
 
     def may_rejudge(self, current: Decision) -> bool:
         """Only what the model and the policy alone have decided."""
         is_theirs = self.source != "patrol" and not self.patrol_hid and DELIBERATE.isdisjoint(current.reasons)
-        return is_theirs and self.text is not None and self.unscored_floor is None
+        return is_theirs and bool(self.text) and self.unscored_floor is None
 
     def delete(self) -> None:
         """Leave a tombstone. The digests go too, since a short text could be guessed from its digest."""
@@ -207,10 +207,10 @@ class Case(Struct, gc=False):
         self.unscored_floor = None if assessment else floor
         lacks_article = bool(assessment and self.article_id and assessment.scores.off_topic is None)
         self.awaits_article = lacks_article and decision.source != "patrol"
-        self._follow(decision, policy)
+        self.follow(decision, policy)
         return decision
 
-    def _follow(self, decision: Decision, policy: Policy) -> None:
+    def follow(self, decision: Decision, policy: Policy) -> None:
         self.seq, self.action, self.source = decision.seq, decision.action, decision.source
         if (meant := decision.meant) != "allow":
             self.flag = "hidden" if meant == "hide" else "review"
@@ -218,7 +218,7 @@ class Case(Struct, gc=False):
             self.flag = "audit" if "exempt" not in decision.reasons and is_drawn(self.key, policy.audit_rate) else None
 
 
-def _marks(scored: Scored) -> list[bytes]:
+def marks_of(scored: Scored) -> list[bytes]:
     """Digests of the content and of the event id. A refused event has its own, so that it can be sent again mended."""
     comment = scored.comment
     salt = b"refused" if scored.refusal else b""

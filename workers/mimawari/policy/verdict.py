@@ -89,7 +89,8 @@ def judge(case: Case, finding: Finding, reasons: list[Reason], history: Sequence
 
 
 def last_automatic(history: Sequence[Decision]) -> Decision:
-    return next(each for each in reversed(history) if each.source != "patrol")
+    """Or the verdict that carries its scores, where a restore has lost it."""
+    return next((each for each in reversed(history) if each.source != "patrol"), history[0])
 
 
 def standing_reasons(case: Case, history: Sequence[Decision]) -> list[Reason]:
@@ -117,4 +118,5 @@ def undo(case: Case, before: Standing, history: Sequence[Decision], now: datetim
     for name, value in asdict(before).items():
         setattr(case, name, value)
     case.seq, case.turn = seq + published, case.turn + 1
-    return replace(history[before.seq - 1], seq=case.seq, decided_at=now) if published else None
+    earlier = next(each for each in history if each.seq == before.seq)  # A restore can leave gaps.
+    return replace(earlier, seq=case.seq, decided_at=now) if published else None

@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
 async def apply(database: Database, entries: Sequence[Entry], policies: Policies) -> Outcome:
     """Decide and store the entries, in order, all or none. What they publish is in the outbox on return."""
     events = [entry.entry if isinstance(entry, Returned) else entry for entry in entries]
-    keys = dict.fromkeys(key for event in events if event and (key := _key(event)))
+    keys = dict.fromkeys(key for event in events if event and (key := key_of(event)))
 
     async def work(connection: AsyncConnection) -> Outcome:
         docket = await Docket.lock(connection, keys)
@@ -68,7 +68,7 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
         await _ask(connection, docket, asked)
         await docket.write()
         letters = [
-            replace(each, original=None) if (key := _key(each)) and docket.cases[key].deleted else each
+            replace(each, original=None) if (key := key_of(each)) and docket.cases[key].deleted else each
             for each in failed
         ]
         return Outcome(docket.decisions, await dead_letters.file(connection, letters, due))
@@ -102,7 +102,7 @@ async def resend(database: Database, keys: Collection[Key]) -> set[Key]:
     return await database.transact(work)
 
 
-def _key(entry: Work) -> Key | None:
+def key_of(entry: Work) -> Key | None:
     if isinstance(entry, Scored):
         return entry.comment.key
     if isinstance(entry, DeadLetter):
@@ -133,19 +133,24 @@ async def _ask(connection: AsyncConnection, docket: Docket, requests: list[Repor
     live = {_digest(each): each for each in reversed(requests)}
     if not live:
         return
-    rows = [
-        {"site": each.site, "comment_id": each.comment_id, "digest": digest, "received_at": docket.now}
-        | (
-            {"kind": "rights" if each.rights_holder else "report", "reporter_id": each.reporter_id, "note": each.reason}
-            if isinstance(each, Report)
-            else {"kind": "appeal", "reporter_id": None, "note": each.note}
-        )
-        for digest, each in sorted(live.items())
-    ]
+    rows = [request_row(each, docket.now) for _, each in sorted(live.items())]
     inserting = bulk.insertion(connection, tables.requests).on_conflict_do_nothing()
     for digest in await connection.scalars(inserting.returning(tables.requests.c.digest), rows):
         docket.cases[live[digest].key].ask(live[digest])
         docket.asked.add(live[digest].key)
+
+
+def request_row(request: Report | Appeal, received_at: datetime) -> dict[str, object]:
+    row = {
+        "site": request.site,
+        "comment_id": request.comment_id,
+        "digest": _digest(request),
+        "received_at": received_at,
+    }
+    if isinstance(request, Appeal):
+        return row | {"kind": "appeal", "reporter_id": None, "note": request.note}
+    kind = "rights" if request.rights_holder else "report"
+    return row | {"kind": kind, "reporter_id": request.reporter_id, "note": request.reason}
 
 
 def _digest(request: Report | Appeal) -> bytes:
