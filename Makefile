@@ -8,7 +8,7 @@ demo: .venv/.serving
 	@exec $(BIN)/mimawari demo
 
 test: .venv/.developing
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 check: .venv/.developing
 	$(BIN)/ruff check .
