@@ -148,7 +148,7 @@ async def test_a_running_worker_follows_a_published_policy_and_a_rollback(settin
 
     assert await decided("before") == "allow"
     form = {"base": "default", "max_links": 2, "audit_rate": 0, "second_review_rate": 0, "block_phrases": "試合"}
-    draft = (await lead.submit("/policy/draft", **form)).headers["location"]
+    draft = (await lead.submit("/policy/draft", **form, new_verdicts=500, daily_questions=0)).headers["location"]
 
     async def finished():
         return "refresh" not in (page := (await lead.get(draft)).text) and page

@@ -249,14 +249,16 @@ async def test_the_stream_agrees_with_the_file_through_repeats_a_kill_and_a_reba
     ordered = sorted((each for each in events if hasattr(each, "text")), key=lambda each: each.created_at)
 
     async def send(some):
-        await site.send(*map(msgspec.to_builtins, some))
+        """Under one key: a backlog in many partitions is read out of order, and an alert is never taken back."""
+        await site.publisher.publish("comments", [(b"one", msgspec.json.encode(each)) for each in some])
         await site.settle()
 
     async def has_seen(count):
         return sum(row.comments for row in await site.rows("threads")) == count
 
     start_worker(settings)
-    await send(each for each in events if not hasattr(each, "text"))
+    await site.send(*(msgspec.to_builtins(each) for each in events if not hasattr(each, "text")))
+    await site.settle()
     await send(ordered[:150])
     first = start_worker(settings, WATCH)
     await eventually(lambda: has_seen(150))

@@ -87,11 +87,13 @@ def test_an_interrupted_run_reads_only_what_it_had_not(tmp_path, bundle, monkeyp
         (["{rows}"], "--out"),
         (["--out", "{folder}/x"], "either a labelled file"),
         (["{rows}", "--model", "{folder}/own", "--out", "{folder}/own"], "would be lost"),
+        (["{rows}", "--out", "{folder}"], "no bundle's"),
         (["{held}", "--out", "{folder}/x"], "not trained on"),
         (["--site", "nowhere"], "no site named"),
     ],
 )
 def test_a_mistake_is_named_before_any_training(tmp_path, arguments, message):
+    (tmp_path / "tokenizer.json").write_text("someone else's")
     (tmp_path / "held.jsonl").write_text('{"text": "a", "level": 0, "split": "test"}')
     names = {"rows": write(tmp_path / "rows.jsonl", fine(3)), "held": tmp_path / "held.jsonl", "folder": tmp_path}
     done = mimawari("train", *(each.format(**names) for each in arguments))
@@ -135,9 +137,19 @@ def test_the_last_articles_of_each_stretch_are_held_out_whole():
     assert {each.article for each in training}.isdisjoint(each.article for each in held_out)
 
 
+def test_one_large_article_is_divided_by_time_and_what_was_trained_on_stays_so():
+    labels = [Taught(Example(f"{n}", 2 * (n % 2)), "patrol", "a1", verdict=n) for n in range(60)]
+    training, held_out = taught.split(labels[:40])
+    assert [each.verdict for each in held_out] == list(range(28, 40))
+    later = taught.split(labels, {each.verdict for each in training})[1]
+    assert {each.verdict for each in later} >= set(range(48, 60))
+    assert set(later).isdisjoint(training)
+
+
 async def test_a_training_set_weighs_verdicts_and_loses_the_undone_and_the_erased(desk):
     texts = {"plain": "rude a", "copy": "rude  Ａ!", "undone": "rude b", "erased": "rude c", "spam": "rude d"}
     texts |= {f"bulk{n}": f"rude e{n}" for n in range(4)}
+    await desk.go_live()
     await desk.send(*(comment(name, text) for name, text in texts.items()))
     await desk.send(comment("audited", "fine f"), policy="[sites.news]\nversion = 1\naudit_rate = 1")
     lead = staff("lead", "lead")

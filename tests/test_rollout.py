@@ -15,6 +15,7 @@ from mimawari.events.scores import Model, Threshold, version_of
 from mimawari.local import repository
 from mimawari.loop import rejudge, runs, stages
 from mimawari.loop.chores import Loop
+from mimawari.patrol import surge
 from mimawari.policy.site import parse_policies
 from mimawari.scoring.bundle import Bundle
 from mimawari.settings import Settings
@@ -23,7 +24,7 @@ from mimawari.stream.batch import Batch, Record
 from mimawari.stream.lineup import Lineup
 from mimawari.stream.steps import Steps
 from tests.desk import TOXICITY, staff
-from tests.newsroom import FINE, MODEL, about, as_bytes, assessment, comment, json_lines, mimawari
+from tests.newsroom import FINE, MODEL, about, article, as_bytes, assessment, comment, json_lines, mimawari
 
 GOOD, BAD = (b"good", b"weights"), (b"bad", b"weights")
 
@@ -154,7 +155,8 @@ async def test_the_brake_stops_a_bad_model_and_rejudging_repairs_all_but_verdict
     await room.desk.rule(staff("r1"), "hide", "c301")
     await room.desk.send(about("delete", "c302"), about("appeal", "c303"))
     await rollouts.roll_back(room.database, "news", await room.state(), "lead")
-    assert await brakes.engaged(room.database) == []
+    await brakes.clear_ended(room.database)
+    assert (await brakes.engaged(room.database), (await room.alerts())[-1]) == ([], "brake cleared")
     before, shifts = (
         await room.desk.everything(),
         {("hide", "allow"): 47, ("review", "allow"): 49, ("review", "hide"): 1},
@@ -188,6 +190,46 @@ async def test_the_brake_holds_a_sweeping_policy_until_a_lead_releases_it(room):
     assert {each["action"] for each in await room.send(200)} == {"hide"}
     assert await room.rejudge(True, policy=(await room.desk.clerk.policy("news")).name) == {("review", "hide"): 9}
     assert await room.alerts() == ["brake raised", "brake raised", "brake cleared"]
+
+
+async def test_a_brake_on_a_model_outlasts_an_edit_of_the_policy_and_one_release_ends_it(room):
+    await rollouts.put_live(room.database, "news", await registry.add(room.database, BAD, "news"), "lead")
+    await room.send(50)
+    await room.publish("version = 2")
+    assert {each["action"] for each in await room.send(50)} == {"review"}
+    await brakes.release(room.database, "news", "lead")
+    assert {each["action"] for _ in range(2) for each in await room.send(50)} == {"hide"}
+
+
+async def test_a_raid_that_watch_terms_took_does_not_take_the_brake_away(room):
+    await surge.add_terms(room.database, "news", "lead", ["raid"], "review", timedelta(hours=1))
+    await room.desk.send(*(comment(f"r{n}", "fine raid") for n in range(1900)))
+    await rollouts.put_live(room.database, "news", await registry.add(room.database, BAD, "news"), "lead")
+    await room.send(50)
+    assert (await room.alerts())[-1] == "brake raised"
+
+
+async def test_a_canary_goes_live_once_the_policy_that_braked_it_is_mended(room):
+    await room.enter(GOOD)
+    await room.send(500)
+    await room.advance()
+    await room.promote()
+    await room.publish('version = 2\nblock_phrases = ["fine"]')
+    await room.send(2400)
+    await room.advance()
+    assert (await room.state()).stage == "canary"
+    await room.publish("version = 3")
+    await room.advance()
+    assert (await room.state()).live == 2
+
+
+async def test_rejudging_mends_a_hide_that_a_late_article_left_standing_and_not_one_of_replaced_text(room):
+    bad = Model("bad", {"toxicity": Threshold(0, 0)})
+    await room.desk.send(comment("late", "fine", article_id="a1"), comment("replaced", "abuse"), model=bad)
+    await room.desk.send(article(), comment("replaced", "fine"))
+    assert [each.reasons for each in await room.desk.sweep()] == [["held"]]
+    assert await room.rejudge(True, "bad") == {("hide", "allow"): 1}
+    assert [(await room.desk.shown())[name] for name in ("late", "replaced")] == ["allow", "hide"]
 
 
 async def test_the_brake_leaves_alone_a_change_that_hides_as_usual_and_a_flood_without_a_change(room):

@@ -21,21 +21,25 @@ class _Unrepeated(logging.Filter):
         return False
 
 
+_COMMON: list[structlog.typing.Processor] = [
+    structlog.stdlib.add_log_level,
+    structlog.stdlib.add_logger_name,
+    structlog.processors.TimeStamper("iso"),
+    structlog.processors.format_exc_info,
+]
+
+
+def logger(name: str) -> structlog.stdlib.BoundLogger:
+    """It goes through `logging` even in a command that configures none. structlog by itself would print to stdout."""
+    steps = [structlog.stdlib.filter_by_level, *_COMMON, structlog.stdlib.ProcessorFormatter.wrap_for_formatter]
+    return structlog.stdlib.BoundLogger(logging.getLogger(name), steps, {})
+
+
 def configure_logs(level: str) -> None:
-    common: list[structlog.typing.Processor] = [
-        structlog.stdlib.add_log_level,
-        structlog.stdlib.add_logger_name,
-        structlog.processors.TimeStamper("iso"),
-        structlog.processors.format_exc_info,
-    ]
-    structlog.configure(
-        [structlog.stdlib.filter_by_level, *common, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
-        logger_factory=structlog.stdlib.LoggerFactory(),
-    )
     handler = logging.StreamHandler(sys.stderr)
     handler.addFilter(_Unrepeated())
     handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(structlog.processors.JSONRenderer(), foreign_pre_chain=common)
+        structlog.stdlib.ProcessorFormatter(structlog.processors.JSONRenderer(), foreign_pre_chain=_COMMON)
     )
     # Libraries stay at warnings whatever the level: at debug they print whole messages and rows.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

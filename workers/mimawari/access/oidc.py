@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import httpx2
-import structlog
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 
 from mimawari.errors import MimawariError, Rebuff
+from mimawari.logs import logger
 from mimawari.settings import Settings
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 CALLBACK = "/oidc/callback"
 _FAILURES = (AuthlibBaseError, httpx2.HTTPError, ValueError)

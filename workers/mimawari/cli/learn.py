@@ -2,10 +2,11 @@
 
 import asyncio
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -117,7 +118,7 @@ def status(site: Site) -> None:
             "candidate": versions.get(state.candidate),
             "stage": state.stage,
             "shadow": state.shadow and {n: getattr(state.shadow, n) for n in ("compared", "flagged", "hidden")},
-            "braked": [row.model for row in await brakes.engaged(database) if row.site == site],
+            "braked": [row.model for row in await brakes.engaged(database, site)],
             "drift": {model: values | {"alerting": alerting} for model, (values, alerting) in drift.items()},
             "runs": [run._asdict() for run in await runs.latest(database, site, 3)],
         }
@@ -240,6 +241,10 @@ def rejudge(
 
     repair = with_database(work)
     _print({"from": k[0], "to": k[1], "comments": n, "examples": repair.examples[k]} for k, n in repair.shifts.items())
+    if not repair.tried + repair.left_alone:
+        raise MimawariError(
+            f"No current decision of {site} matches. Check the version, the policy's name and the times."
+        )
     outcome = "changed" if apply else "would change with --apply"
     _say(f"Tried {repair.tried:,}; {repair.shifts.total():,} {outcome}; {repair.left_alone:,} left alone.")
 
@@ -265,6 +270,7 @@ def _carry_out(site: str, **how: Any) -> "Report":
     from mimawari.store.audit import OPERATOR
 
     async def work(database: "Database") -> "Report":
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         retraining = Retraining(database, load_settings(), OPERATOR, shows_progress=True)
         return await retraining.carry_out(await runs.begin(database, site, OPERATOR), **how)
 
@@ -277,8 +283,8 @@ def _conclude(report: "Report") -> None:
     _print([report])
     if report.outcome == "too_few":
         raise MimawariError(
-            f"{report.labels:,} usable verdicts do not leave {FEWEST} of abuse and {FEWEST} fine ones to hold out, "
-            "under articles of their own. Judge more comments first."
+            f"{report.labels:,} usable verdicts do not leave {FEWEST} of abuse and {FEWEST} fine ones to hold out. "
+            "Judge more comments first."
         )
     if not report.gate or report.outcome == "failed":
         raise MimawariError(report.fault or "")
@@ -309,8 +315,12 @@ def _move(site: str, move: Any, **how: bool) -> None:
 
 def _moment(text: str | None, zone: Any) -> datetime | None:
     try:
-        return None if text is None else (at := datetime.fromisoformat(text)).replace(tzinfo=at.tzinfo or zone)
-    except ValueError:
+        return (
+            None
+            if text is None
+            else (at := datetime.fromisoformat(text)).replace(tzinfo=at.tzinfo or zone).astimezone(UTC)
+        )
+    except (ValueError, OverflowError):
         raise MimawariError(f"{text!r} is not a time. Write it as 2027-01-02 or 2027-01-02T09:30.") from None
 
 

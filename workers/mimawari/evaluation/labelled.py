@@ -28,11 +28,13 @@ def read_taught(path: Path, encoding: str, origin: str) -> list[Taught]:
     """To train on, so without rows whose `split` is `dev` or `test`. A row may name its own `origin`."""
     labels = []
     for each, fields in _read(path, encoding):
-        if str(fields.get("split")).strip().casefold() not in ("dev", "test"):
+        if each.text.strip() and str(fields.get("split")).strip().casefold() not in ("dev", "test"):
             own = Taught(each, str(fields.get("origin"))[:MAX_ID], str(fields.get("article_id") or ""))
             labels.append(own if own.is_pseudo else replace(own, origin=origin))
     if not labels:
-        raise MimawariError(f"Every row of {path} has the `split` dev or test, and those are not trained on.")
+        raise MimawariError(
+            f"Every row of {path} is blank or has the `split` dev or test, and those are not trained on."
+        )
     return labels
 
 

@@ -26,7 +26,7 @@ from mimawari.learning.pieces import targets
 from mimawari.learning.reading import Reader
 from mimawari.scoring import ngrams
 from mimawari.scoring.build import DEFAULT_BUNDLE
-from mimawari.scoring.bundle import Array, Bundle, Lineage
+from mimawari.scoring.bundle import BUILT, MANIFEST, WEIGHTS, Array, Bundle, Lineage
 from mimawari.scoring.heads import Toxicity
 from mimawari.scoring.passages import Passages
 
@@ -74,6 +74,13 @@ def check_folder(out: Path, parent: Path | None) -> None:
     """Before any work: that a bundle can be written there, and would not replace the one that it comes from."""
     if out.resolve() in (DEFAULT_BUNDLE, parent and parent.resolve()):
         raise MimawariError(f"{out} holds the bundle to train on from, which would be lost. Name another --out.")
+    if taken := [name for name in (MANIFEST, WEIGHTS, *BUILT) if (out / name).exists()]:
+        try:
+            Bundle.open(out)
+        except MimawariError:
+            raise MimawariError(
+                f"{out} holds a {taken[0]} that is no bundle's, and would be lost. Name another --out."
+            ) from None
     try:
         (out / CHECKPOINTS).mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:

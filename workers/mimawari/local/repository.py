@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-import structlog
-
+from mimawari.errors import MimawariError
 from mimawari.events.scores import CONFIGURED
+from mimawari.logs import logger
 from mimawari.places import resource
 from mimawari.scoring.build import share, unpacked
 from mimawari.scoring.bundle import Bundle
@@ -17,7 +17,7 @@ from mimawari.store import registry, rollouts
 from mimawari.store.database import Database
 from mimawari.stream.patience import Patience
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _ENTRY = "moderate"
 _POLL = 1.0
@@ -32,6 +32,7 @@ class Repository:
         self.models, self._bundles, self._configured = folder / "models", folder / "bundles", configured
         self._staging = folder / "staging"
         self._wanted_at: dict[int, float] = {}
+        self._served: set[int] = set()
 
     def serve(self, bundles: Mapping[int, Bundle]) -> None:
         """Add built bundles as these versions, beside the configured one. Each appears whole or not at all."""
@@ -60,18 +61,26 @@ class Repository:
             elif config.read_bytes() != (model / config.name).read_bytes():  # The folder is from an earlier release.
                 config.replace(model / config.name)
 
-    async def catch_up(self, database: Database) -> None:
+    async def catch_up(self, database: Database) -> str | None:
+        """Gives the cause if a bundle could not be added."""
         wanted, now = await rollouts.in_use(database), time.monotonic()
-        new = {number: await registry.files(database, number) for number in wanted - self._wanted_at.keys()}
+        new, failure = {}, None
+        for number in wanted - self._served:
+            try:
+                new[number] = await asyncio.to_thread(
+                    unpacked, *await registry.files(database, number), self._configured
+                )
+            except MimawariError as error:  # One bundle that cannot be built must not keep the others back.
+                failure = str(error)
         if new or not self._wanted_at:
-            await asyncio.to_thread(
-                lambda: self.serve({n: unpacked(*each, self._configured) for n, each in new.items()})
-            )
+            await asyncio.to_thread(self.serve, new)
+            self._served |= new.keys()
             log.info("versions_added", numbers=sorted(new))
         self._wanted_at |= dict.fromkeys([CONFIGURED, *wanted], now)
         for version in list(self.models.glob(f"{_ENTRY}/[0-9]*")):
             if now - self._wanted_at.setdefault(int(version.name), now) > _LINGER:
                 self._drop(int(version.name))
+        return failure
 
     async def follow(self, database_url: str, once: bool = False) -> None:
         """Until cancelled. It waits out an outage of the database, and meanwhile the repository stays as it is."""
@@ -79,10 +88,11 @@ class Repository:
         try:
             await patiently("migrate", database.migrate)
             while True:
-                await patiently("follow_registry", partial(self.catch_up, database))
+                if cause := await patiently("follow_registry", partial(self.catch_up, database)):
+                    log.error("bundle_not_served", cause=cause)
                 if once:
                     return
-                await asyncio.sleep(_POLL)
+                await asyncio.sleep(_POLL * (10 if cause else 1))
         finally:
             await database.close()
 
@@ -90,6 +100,7 @@ class Repository:
         for version in list(self.models.glob(f"*/{number}")):
             version.rename(self._stage())
         del self._wanted_at[number]
+        self._served.discard(number)
         used = {link.readlink().name for link in self.models.glob("*/*/bundle")}
         for unused in (each for each in self._bundles.iterdir() if each.name not in used):
             shutil.rmtree(unused)

@@ -5,17 +5,17 @@ What scores and trains is imported when it is first needed, so a role with littl
 
 import asyncio
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
-import structlog
 from sqlalchemy import func, select
 
 from mimawari.errors import MimawariError, Outage
 from mimawari.events.reserved import RESERVED_SITES
-from mimawari.loop import runs, samples, stages, windows
-from mimawari.patrol.verdicts import IS_BINDING
+from mimawari.logs import logger
+from mimawari.loop import runs, samples, sets, stages, windows
 from mimawari.settings import Settings
-from mimawari.store import audit, rollouts
+from mimawari.store import audit, brakes, rollouts
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.store.tables import sites, verdicts
@@ -26,9 +26,9 @@ from mimawari.stream.service import configured_scorer
 if TYPE_CHECKING:
     from mimawari.loop.drift import Drift
 
-log = structlog.get_logger()
+log = logger(__name__)
 
-_FIRST_WINDOW = timedelta(days=1)
+_EVER = datetime.fromtimestamp(0, UTC)
 _VERDICTS_AFTER_DRIFT = 20
 _WINDOWS_BETWEEN_RUNS = 6
 _A_SHADOW_WAITS = timedelta(days=7)
@@ -40,6 +40,7 @@ def chores(database: Database, settings: Settings) -> Chores:
         "measure_drift": (loop.close_windows, rest),
         "plan_training": (loop.plan, rest),
         "train": (loop.train, min(5, rest)),
+        "clear_brakes": (partial(brakes.clear_ended, database), min(10, rest)),
         "roll_out": (loop.roll_out, min(2, rest)),
     }
 
@@ -55,7 +56,7 @@ class Loop:
         """A window lasts until it has had its time, and enough comments."""
         now, ends = now or datetime.now(UTC), {e.site: e.ended_at for e in await windows.newest(self._database)}
         for site in await self._sites():
-            start = ends.get(site, now - _FIRST_WINDOW - self._window)
+            start = ends.get(site, _EVER)
             if now - start >= self._window and (sample := await samples.of_window(self._database, site, start, now)):
                 self._drift = self._drift or await asyncio.to_thread(self._new_drift)
                 await self._drift.close_window(site, await self._clerk.policy(site), sample, start, now)
@@ -67,13 +68,18 @@ class Loop:
         states = await rollouts.states(database)
         for site in await self._sites():
             wishes, stage = (await self._clerk.policy(site)).learning, site in states and states[site].stage
-            last = next((run.asked_at for run in await runs.latest(database, site, 1)), datetime.fromtimestamp(0, UTC))
+            past = await runs.latest(database, site, 10)
+            last = past[0].asked_at if past else _EVER
+            used = next((run.asked_at for run in past if run.state != "failed"), _EVER)
             rest = _A_SHADOW_WAITS if stage else self._window * (1 if site in drifting else _WINDOWS_BETWEEN_RUNS)
             if not wishes.retrain or stage == "canary" or now - last < rest:
                 continue
             enough = min(wishes.new_verdicts, _VERDICTS_AFTER_DRIFT) if site in drifting else wishes.new_verdicts
             new = (
-                select(verdicts.c.id).filter_by(site=site).where(verdicts.c.decided_at > last, IS_BINDING).limit(enough)
+                select(verdicts.c.id)
+                .filter_by(site=site)
+                .where(verdicts.c.decided_at > used, sets.MAY_TEACH)
+                .limit(enough)
             )
             if (await database.read(select(func.count()).select_from(new.subquery())))[0][0] == enough:
                 await runs.ask(database, site, "drift" if site in drifting else "verdicts", audit.AUTOMATION)

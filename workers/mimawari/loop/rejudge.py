@@ -3,21 +3,24 @@
 from collections import Counter
 from collections.abc import Callable
 from copy import copy
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
+from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.errors import MimawariError
-from mimawari.events.outbound import Action
+from mimawari.events.inbound import Key
+from mimawari.events.outbound import Action, Decision
 from mimawari.events.scores import Assessment
 from mimawari.policy.site import Policy
-from mimawari.store import articles, audit, history, policies
+from mimawari.store import articles, audit, bulk, history, policies
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 from mimawari.store.history import Decided
+from mimawari.store.tables import earlier_texts, regimes
 from mimawari.stream.batch import article_keys, scoring_inputs
 from mimawari.stream.lineup import Lineup
 
@@ -33,6 +36,9 @@ class Scope(NamedTuple):
     policy: str | None
     since: datetime | None
     until: datetime | None
+
+    def covers(self, decision: Decision) -> bool:
+        return self.model in (None, decision.model) and self.policy in (None, decision.policy)
 
 
 class Repair:
@@ -54,14 +60,13 @@ async def rejudge(
         raise MimawariError("Say which decisions: by --model, --policy, --since or --until.")
     clerk, repair, now = Clerk(database), Repair(), datetime.now(UTC)
     await database.transact(lambda connection: policies.require(connection, scope.site))
-    place: history.Place | None = scope.since or datetime.fromtimestamp(0, UTC), "", 0
+    place: history.Place | None = scope.since or await _beginning(database, scope), "", 0
     while place:
         async with database.reading() as connection:
             found, place = await history.walk(connection, scope.site, place, min(scope.until or now, now), _AT_ONCE)
-        found = [
-            e for e in found if scope.model in (None, e.decision.model) and scope.policy in (None, e.decision.policy)
-        ]
-        some = [each for each in found if each.case.may_rejudge(each.decision)]
+            bases = await _bases(connection, found)
+        found = [each for each in found if scope.covers(each.decision) or scope.covers(bases[each.case.key])]
+        some = [each for each in found if each.case.may_rejudge(bases[each.case.key])]
         comments = [each.case.comment() for each in some]
         inputs = scoring_inputs(comments, await articles.leads(database, article_keys(comments)))
         assessed = await lineup.assess([(scope.site, "")] * len(some), *inputs)
@@ -80,6 +85,26 @@ async def rejudge(
             repair.add(each.decision.meant, action, each.case.comment_id)
         progress(repair)
     return repair
+
+
+async def _beginning(database: Database, scope: Scope) -> datetime:
+    """A little before the site first met that model or policy, if that is known."""
+    named = {name: value for name in ("site", "model", "policy") if (value := getattr(scope, name))}
+    ((began,),) = await database.read(select(func.min(regimes.c.began_at)).filter_by(**named))
+    return began - timedelta(hours=1) if began and len(named) > 1 else datetime.fromtimestamp(0, UTC)
+
+
+async def _bases(connection: AsyncConnection, found: list[Decided]) -> dict[Key, Decision]:
+    """The decision that each rests on: itself, or an earlier one on the same text that a late article let stand."""
+    bases = {each.case.key: each.decision for each in found}
+    held = [key for key, each in bases.items() if "held" in each.reasons]
+    texts = earlier_texts.c
+    reworded = await bulk.fetch(connection, select(texts.site, texts.comment_id, texts.revision), earlier_texts, held)
+    for key, past in (await history.whole(connection, held)).items():
+        same = [each for each in past if each.revision == bases[key].revision and "held" not in each.reasons]
+        if same and (*key, same[-1].revision) not in map(tuple, reworded):
+            bases[key] = same[-1]
+    return bases
 
 
 _Shift = tuple[Decided, Assessment, Action]

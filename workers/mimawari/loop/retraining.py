@@ -1,11 +1,14 @@
 """One retraining: gather the verdicts, train on from the live bundle, and put what passes the gate in shadow."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import TypeVar
 
 from mimawari.errors import MimawariError, Outage
 from mimawari.evaluation.examples import Taught
@@ -20,6 +23,8 @@ from mimawari.scoring.bundle import Bundle
 from mimawari.settings import Settings
 from mimawari.store import registry, rollouts
 from mimawari.store.database import Database
+
+T = TypeVar("T")
 
 
 class Retraining:
@@ -53,6 +58,8 @@ class Retraining:
         return report
 
     async def _attempt(self, site: str, pseudo: Sequence[Taught], out: Path | None, given: Bundle | None) -> Report:
+        if (await rollouts.state(self._database, site)).stage == "canary":
+            raise MimawariError(f"{site} has a canary. Promote or withdraw it first.")
         its = await sets.gather(self._database, site)
         report = Report("too_few", labels=len(its.training) + len(its.held_out))
         if not gate.can_tell(its.held_out):
@@ -70,7 +77,7 @@ class Retraining:
             with TemporaryDirectory() as scratch:
                 return candidate, gate.judge(live, built_like(candidate, live, Path(scratch)), its.held_out)
 
-        candidate, report.gate = await asyncio.to_thread(work)
+        candidate, report.gate = await _apart(work)
         report.candidate, report.outcome = candidate.version, "passed" if report.gate.passed else "refused"
         if report.gate.passed:
             entered = await registry.add(self._database, candidate.files(), site)
@@ -82,3 +89,18 @@ class Retraining:
             await asyncio.sleep(runs.LEASE.total_seconds() / 4)
             with suppress(Outage):
                 await runs.renew(self._database, run)
+
+
+async def _apart(work: Callable[[], T]) -> T:
+    """In a thread that an interrupted process does not wait for."""
+    outcome = Future[T]()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

@@ -68,7 +68,9 @@ async def claim(database: Database) -> Run | None:
             if row.attempts < _ATTEMPTS:
                 await connection.execute(_its(row).values(_leased() | {"attempts": row.attempts + 1}))
                 return _run(row)
-            given_up = Report("failed", fault="Its process ended three times, perhaps for lack of memory.")
+            given_up = Report(
+                "failed", fault="It was cut short, by a kill or an outage. The logs of its process say more."
+            )
             await connection.execute(_its(row).values(_finished(given_up)))
         return None
 

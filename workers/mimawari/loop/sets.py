@@ -11,11 +11,15 @@ from mimawari.errors import MimawariError
 from mimawari.evaluation.examples import Taught, example
 from mimawari.learning import taught
 from mimawari.patrol.labels import Label, labels
-from mimawari.store import bulk
+from mimawari.patrol.verdicts import IS_BINDING
+from mimawari.store import bulk, policies, registry, rollouts
 from mimawari.store.database import Database
-from mimawari.store.tables import training_sets
+from mimawari.store.tables import training_sets, verdicts
 
 NEWEST = 20_000
+MAY_TEACH = (
+    IS_BINDING & verdicts.c.digest.is_not(None) & ((verdicts.c.method != "bulk") | (verdicts.c.action == "allow"))
+)
 _WEIGHTS: dict[str | None, float] = {"audit": 3, "appeal": 2, "escalated": 2}
 """An audited comment stands for many that no one read. The other two have had a second look."""
 
@@ -33,11 +37,16 @@ class TrainingSet(NamedTuple):
 
 
 async def gather(database: Database, site: str) -> TrainingSet:
-    return TrainingSet(*taught.split(await verdicts_of(database, site)))
+    """What the live bundle was trained on is not held out."""
+    lineage = await registry.lineage(database, (await rollouts.state(database, site)).live)
+    known = await _members(database, site, lineage["training_set"]) if lineage else {}
+    trained = {verdict for verdict, (_, is_held) in known.items() if not is_held}
+    return TrainingSet(*taught.split(await verdicts_of(database, site), trained))
 
 
 async def verdicts_of(database: Database, site: str) -> list[Taught]:
-    found = [each async for each in labels(database, site, newest=NEWEST) if _says_something(each)]
+    await database.transact(lambda connection: policies.require(connection, site))
+    found = [each async for each in labels(database, site, MAY_TEACH, NEWEST) if _says_something(each)]
     sizes = Counter(each.decided_at for each in found if each.method == "bulk")
     # A list that was judged at a glance counts for little, however long it is.
     weights = (0.5 / sizes[e.decided_at] ** 0.5 if e.method == "bulk" else _WEIGHTS.get(e.queue, 1) for e in found)
@@ -54,15 +63,22 @@ async def save(database: Database, site: str, its: TrainingSet) -> None:
 
 async def load(database: Database, site: str, version: str) -> TrainingSet:
     """Without what has been undone, overruled or erased since."""
-    rows = await database.read(select(training_sets.c.members).filter_by(site=site, version=version))
-    if not rows:
+    if not (members := await _members(database, site, version)):
         raise MimawariError(f"{site} has no training set {version}. `mimawari learn status` names those of its runs.")
-    members = {verdict: rest for verdict, *rest in msgspec.msgpack.decode(rows[0].members, type=list[_Member])}
     found = TrainingSet([], [])
-    async for label in labels(database, site):
+    async for label in labels(database, site, MAY_TEACH & verdicts.c.id.between(min(members), max(members))):
         if member := members.get(label.verdict):
             (found.held_out if member[1] else found.training).append(_taught(label, member[0]))
     return found
+
+
+async def _members(database: Database, site: str, version: str) -> dict[int, tuple[float, bool]]:
+    rows = await database.read(select(training_sets.c.members).filter_by(site=site, version=version))
+    return {
+        n: (weight, is_held)
+        for (its,) in rows
+        for n, weight, is_held in msgspec.msgpack.decode(its, type=list[_Member])
+    }
 
 
 def _says_something(label: Label) -> bool:

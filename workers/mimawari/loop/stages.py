@@ -62,11 +62,12 @@ async def advance(database: Database, lineup: Lineup, site: str, state: State) -
 
 def is_surprising(shadow: Shadow) -> bool:
     """Whether either bundle flags or hides so much more than the other that only a lead should promote it."""
-    pairs = (shadow.flagged, shadow.hidden, shadow.flagged[::-1])
+    pairs = (shadow.flagged, shadow.hidden, shadow.flagged[::-1], shadow.hidden[::-1])
     return any(has_jumped(more, shadow.compared, fewer / max(1, shadow.compared)) for fewer, more in pairs)
 
 
 async def canary(database: Database, site: str, number: int) -> tuple[int, bool]:
     """How many decisions it has made, and whether the brake is on it."""
-    rows = await brakes.of_model(database, site, (await rollouts.versions(database))[number])
-    return sum(row.decided for row in rows), any(row.braked_at and not row.released_at for row in rows)
+    model = (await rollouts.versions(database))[number]
+    is_braked = any(row.model == model for row in await brakes.engaged(database, site))
+    return await brakes.decided_by(database, site, model), is_braked

@@ -9,13 +9,13 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 
-import structlog
 from aiokafka.errors import KafkaError
 from prometheus_client import REGISTRY, Gauge
 from sqlalchemy import func, or_, select
 
 from mimawari.errors import MimawariError
 from mimawari.events.reserved import PROBE_SITE, RESERVED_SITES
+from mimawari.logs import logger
 from mimawari.operations import trip
 from mimawari.settings import Settings
 from mimawari.store import outbox
@@ -24,7 +24,7 @@ from mimawari.store.tables import review_items
 from mimawari.stream import backlog, metrics
 from mimawari.stream.topics import Publisher
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 EVERY = 15.0
 _GIVE_UP_AFTER = 30

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from mimawari.events.outbound import ABUSE
 from mimawari.patrol.verdicts import IS_BINDING
@@ -34,10 +34,12 @@ class Label(NamedTuple):
     verdict: int
 
 
-async def labels(database: Database, site: str, newest: int | None = None) -> AsyncIterator[Label]:
+async def labels(
+    database: Database, site: str, which: ColumnElement[bool] = IS_BINDING, newest: int | None = None
+) -> AsyncIterator[Label]:
     """The last verdict on each text that patrol has judged, unless it is undone or the text is erased."""
     own = verdicts.c
-    page = select(verdicts).where(own.site == site, IS_BINDING).order_by(own.id).limit(_PAGE)
+    page = select(verdicts).where(own.site == site, which).order_by(own.id).limit(_PAGE)
     before_those = page.order_by(None).order_by(own.decided_at.desc()).offset(newest).limit(1)
     after = next((row.id for row in await database.read(before_those)), 0) if newest else 0
     while rows := await database.read(page.where(own.id > after)):

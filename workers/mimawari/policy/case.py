@@ -144,18 +144,16 @@ class Case(Struct, gc=False):
         return decision
 
     def rejudge(self, current: Decision, assessment: Assessment, policy: Policy, now: datetime) -> Decision | None:
-        """Decide afresh, if that changes the action."""
-        if not self.may_rejudge(current):
-            return None
+        """Decide afresh, if that changes the action. `may_rejudge` must hold."""
         decision = decide(replace(self.comment(), article_id=None), assessment, policy, now, self.seq + 1)
         if (decision.action, decision.meant) == (current.action, current.meant):
             return None
         self.follow(decision, policy)
         return decision
 
-    def may_rejudge(self, current: Decision) -> bool:
+    def may_rejudge(self, basis: Decision) -> bool:
         """Only what the model and the policy alone have decided."""
-        is_theirs = self.source != "patrol" and not self.patrol_hid and DELIBERATE.isdisjoint(current.reasons)
+        is_theirs = self.source != "patrol" and not self.patrol_hid and DELIBERATE.isdisjoint(basis.reasons)
         return is_theirs and bool(self.text) and self.unscored_floor is None
 
     def delete(self) -> None:

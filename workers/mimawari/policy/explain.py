@@ -28,6 +28,7 @@ _UNQUOTED: dict[Reason, tuple[str, str]] = {
         "この記事のコメントは確認のあとに掲載されるため",
         "Comments on this article appear only after review.",
     ),
+    "braked": ("自動の判定を担当者が確認するため", "A person will check the automatic decision."),
     "unscored": ("自動で判定できなかったため", "The comment could not be checked automatically."),
     "link_flood": ("リンクの数が上限を超えているため", "The comment has more links than this site allows."),
     "spam": ("宣伝や繰り返しの投稿と判断されたため", "The comment was found to be advertising or repeated posting."),

@@ -4,8 +4,10 @@ Two files define it, and are small because they hold only what was trained. `bui
 """
 
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
+from zipfile import is_zipfile
 
 import msgspec
 import numpy as np
@@ -77,6 +79,8 @@ class Bundle:
             raise MimawariError(
                 f"{folder} is not a model bundle ({error}). Name a folder that holds {MANIFEST} and {WEIGHTS}."
             ) from error
+        if not is_zipfile(BytesIO(weights)):
+            raise MimawariError(f"{folder / WEIGHTS} is damaged or cut short. Copy it again.")
         if bundle.manifest.format != FORMAT:
             raise MimawariError(
                 f"{folder} is a bundle of format {bundle.manifest.format}, and this Mimawari reads format {FORMAT}. "

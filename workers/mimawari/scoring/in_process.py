@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from mimawari.errors import MimawariError, Outage
 from mimawari.events.scores import Assessment
 from mimawari.scoring.build import unpacked
 from mimawari.scoring.bundle import Bundle
@@ -29,7 +30,10 @@ class InProcessScorer:
 
     async def at(self, number: int, fetch: Fetch) -> Scorer:
         files = await fetch(number)
-        return await asyncio.to_thread(lambda: InProcessScorer(unpacked(*files, self._bundle)))
+        try:
+            return await asyncio.to_thread(lambda: InProcessScorer(unpacked(*files, self._bundle)))
+        except MimawariError as error:
+            raise Outage(f"bundle {number}: {error}") from None
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -21,9 +21,17 @@ from mimawari.store.tables import decisions, regimes, sites
 Regime = tuple[str, str, str]
 """A site, a bundle's version and a policy's name."""
 
-PROBATION = 5000
-IS_ON = regimes.c.braked_at.is_not(None) & regimes.c.released_at.is_(None)
+_PROBATION = 5000
 _USUAL_FROM, _FEWEST = 2000, 200
+_IN_DOUBT = timedelta(days=1)
+_OWN, _OTHER = regimes.c, regimes.alias().c
+_IS_ON = _OWN.braked_at.is_not(None) & _OWN.released_at.is_(None)
+_CAME_WITH_ITS_MODEL = ~(
+    select(_OTHER.site)
+    .where(_OTHER.site == _OWN.site, _OTHER.model == _OWN.model, _OTHER.began_at < _OWN.began_at)
+    .correlate(regimes)
+    .exists()
+)
 
 
 class Brake:
@@ -52,92 +60,113 @@ class Brake:
             self._on_probation[regime] = await self._database.transact(counting)
 
 
-async def braked_models(connection: AsyncConnection, site: str, policy: str) -> frozenset[str]:
-    return frozenset(await connection.scalars(select(regimes.c.model).filter_by(site=site, policy=policy).where(IS_ON)))
+async def holding(connection: AsyncConnection, site: str, policy: str) -> Sequence[Any]:
+    """The regimes whose brake holds under a policy. One that a new model set off holds under any."""
+    query = select(regimes).filter_by(site=site).where(_IS_ON, (_OWN.policy == policy) | _CAME_WITH_ITS_MODEL)
+    return (await connection.execute(query)).all()
 
 
-async def engaged(database: Database) -> list[Any]:
-    """The regimes that it is on, of those that still decide: under the live policy, by a bundle that serves."""
+async def engaged(database: Database, site: str | None = None) -> list[Any]:
+    """Of those, the ones that hold under the live policy, on a bundle that serves."""
     states, names, found = await rollouts.states(database), await rollouts.versions(database), []
     async with database.reading() as connection:
-        for row in (await connection.execute(select(regimes).where(IS_ON))).all():
-            state = states.get(row.site, rollouts.State())
-            serving = {names.get(state.live), names.get(state.candidate) if state.stage == "canary" else ""}
-            if row.model not in names.values() and None in serving:  # The configured one is whichever came last.
-                lately = (each.model for each in await _latest(connection, row.site, _FEWEST))
-                serving.add(next((each for each in lately if each and each not in names.values()), None))
-            if row.model in serving and row.policy == (await policies.live(connection, row.site)).policy.name:
-                found.append(row)
+        for each in [site] if site else list(await connection.scalars(select(_OWN.site).where(_IS_ON).distinct())):
+            if rows := await holding(connection, each, (await policies.live(connection, each)).policy.name):
+                state = states.get(each, rollouts.State())
+                # The configured bundle is whichever came last.
+                lately = (e.model for e in await _latest(connection, each, _FEWEST) if e.model not in names.values())
+                live = names.get(state.live) or next(filter(None, lately), None)
+                canary = names.get(state.candidate) if state.stage == "canary" else None
+                found += [
+                    row for row in rows if row.model in (live, canary) or (not live and row.model not in names.values())
+                ]
     return found
 
 
-async def of_model(database: Database, site: str, model: str) -> Sequence[Any]:
-    return await database.read(select(regimes).filter_by(site=site, model=model))
+async def decided_by(database: Database, site: str, model: str) -> int:
+    """As far as they were counted."""
+    return int((await database.read(select(func.sum(_OWN.decided)).filter_by(site=site, model=model)))[0][0] or 0)
 
 
 async def release(database: Database, site: str, actor: str) -> None:
-    """The jump is intended, under the live policy. What the brake has sent to review stays there."""
+    """The jump is intended. What the brake has sent to review stays there."""
+    await database.transact(lambda connection: policies.require(connection, site))
+    if not (rows := await engaged(database, site)):
+        raise Rebuff("ブレーキはかかっていません。", "The brake is not on.")
+    await _end(database, rows, actor, released_at=datetime.now(UTC))
 
+
+async def clear_ended(database: Database) -> None:
+    """Where a rollback has ended a braked regime. If it comes back, it is on probation again."""
+    rows, still = await database.read(select(regimes).where(_IS_ON)), {row[:3] for row in await engaged(database)}
+    await _end(database, [e for e in rows if e[:3] not in still], audit.AUTOMATION, braked_at=None, decided=0, hidden=0)
+
+
+async def _end(database: Database, rows: Sequence[Any], actor: str, **changes: object) -> None:
     async def work(connection: AsyncConnection) -> None:
-        live = (await policies.live(connection, site)).policy.name
-        releasing = update(regimes).filter_by(site=site, policy=live).where(IS_ON).values(released_at=datetime.now(UTC))
-        if not (rows := (await connection.execute(releasing.returning(regimes))).all()):
-            raise Rebuff("ブレーキはかかっていません。", "The brake is not on.")
         for row in rows:
-            await _tell(connection, row, "cleared", actor)
+            if await connection.scalar(_updating(row[:3]).where(_IS_ON).values(changes).returning(_OWN.site)):
+                await _tell(connection, row, "cleared", actor)
 
-    await database.transact(work)
+    if rows:
+        await database.transact(work)
 
 
 async def _latest(connection: AsyncConnection, site: str, limit: int) -> list[Decision]:
-    query = select(decisions.c.body).filter_by(site=site).order_by(decisions.c.decided_at.desc()).limit(limit)
+    query = select(decisions.c.body).filter_by(site=site, seq=1).order_by(decisions.c.decided_at.desc()).limit(limit)
     return list(filter(_counts, map(history.decode, await connection.scalars(query))))
 
 
 def _counts(decision: Decision) -> bool:
-    return decision.source != "patrol" and DELIBERATE.isdisjoint(decision.reasons)
+    """First decisions only: a repair, or a sweep, is no sample of the traffic."""
+    return decision.seq == 1 and DELIBERATE.isdisjoint(decision.reasons)
 
 
 def _hides(decision: Decision) -> bool:
     return decision.meant == "hide" or "braked" in decision.reasons
 
 
-def _its(regime: Regime) -> dict[str, str]:
-    return dict(zip(("site", "model", "policy"), regime, strict=True))
+def _updating(regime: Regime) -> Any:
+    return update(regimes).filter_by(site=regime[0], model=regime[1], policy=regime[2])
 
 
-def _is_on_probation(row: Any) -> bool:
-    return row.usual is not None and row.decided < PROBATION and not row.braked_at
+def _is_in_doubt(row: Any) -> bool:
+    return bool(row.decided < _PROBATION or (row.braked_at and not row.released_at))
 
 
 async def _begin(connection: AsyncConnection, regime: Regime) -> bool:
-    finding = select(regimes).filter_by(**_its(regime))
+    finding = select(regimes).filter_by(site=regime[0], model=regime[1], policy=regime[2])
     if not (await connection.execute(finding)).first():
         row = *regime, datetime.now(UTC), await _usual(connection, regime[0]), 0, 0, None, None
         await bulk.upsert(connection, regimes, [row])
-    return _is_on_probation((await connection.execute(finding)).one())
+    return _is_in_doubt((await connection.execute(finding)).one())
 
 
 async def _usual(connection: AsyncConnection, site: str) -> float | None:
-    """A regime that is still in doubt sets no standard: it hands on the one that it was held to."""
-    newest = select(regimes).filter_by(site=site).order_by(regimes.c.began_at.desc()).limit(1)
-    if (last := (await connection.execute(newest)).first()) and (
-        _is_on_probation(last) or (last.braked_at and not last.released_at)
-    ):
+    """A new regime that is still in doubt sets no standard: it hands on the one that it was held to."""
+    newest = select(regimes).filter_by(site=site).order_by(_OWN.began_at.desc()).limit(1)
+    last = (await connection.execute(newest)).first()
+    is_fresh = last and not last.released_at and (last.braked_at or datetime.now(UTC) - last.began_at < _IN_DOUBT)
+    if last and is_fresh and last.usual is not None and _is_in_doubt(last):
         return float(last.usual)
-    some = await _latest(connection, site, _USUAL_FROM)
-    return sum(map(_hides, some)) / len(some) if len(some) >= _FEWEST else None
+    if len(some := await _latest(connection, site, _USUAL_FROM)) >= _FEWEST:
+        return sum(map(_hides, some)) / len(some)
+    # Watch terms have taken most of the latest comments, or the site is new.
+    if last is None:
+        return None
+    usual: float | None = last.hidden / last.decided if last.decided >= _FEWEST else last.usual
+    return usual
 
 
 async def _count(connection: AsyncConnection, regime: Regime, decided: int, hidden: int) -> bool:
-    its = update(regimes).filter_by(**_its(regime))
-    adding = its.values(decided=regimes.c.decided + decided, hidden=regimes.c.hidden + hidden)
-    row = (await connection.execute(adding.returning(regimes))).one()
-    if row.braked_at or not has_jumped(row.hidden, row.decided, row.usual):
-        return _is_on_probation(row)
-    await connection.execute(its.values(braked_at=datetime.now(UTC)))
+    adding = _updating(regime).values(decided=_OWN.decided + decided, hidden=_OWN.hidden + hidden)
+    if not (row := (await connection.execute(adding.returning(regimes))).first()):  # A backup has been restored.
+        return await _begin(connection, regime)
+    if row.braked_at or row.usual is None or not has_jumped(row.hidden, row.decided, row.usual):
+        return _is_in_doubt(row)
+    await connection.execute(_updating(regime).values(braked_at=datetime.now(UTC)))
     await _tell(connection, row, "raised", audit.AUTOMATION)
-    return False
+    return True
 
 
 async def _tell(connection: AsyncConnection, row: Any, state: Any, actor: str) -> None:

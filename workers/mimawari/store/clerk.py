@@ -82,7 +82,7 @@ class Clerk:
                 if not built or built[0] != stamp:
                     held = frozenset(row.article_id for row in await sections.restricted(connection, [site]))
                     policy = (await policies.live(connection, site)).policy
-                    braked = await brakes.braked_models(connection, site, policy.name)
+                    braked = frozenset(row.model for row in await brakes.holding(connection, site, policy.name))
                     policy = replace(policy, watch_terms=stamp[-1], held_articles=held, braked_models=braked)
                     built = self._built[site] = stamp, policy
                 live[site] = built[1]

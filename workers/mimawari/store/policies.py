@@ -5,18 +5,18 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-import structlog
 from msgspec.structs import replace
 from sqlalchemy import select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.errors import MimawariError, Rebuff
+from mimawari.logs import logger
 from mimawari.policy.site import DEFAULT_POLICY, MAX_VERSION, Policies, Policy
 from mimawari.store import audit, bulk
 from mimawari.store.database import Database
 from mimawari.store.tables import policies, sites
 
-log = structlog.get_logger()
+log = logger(__name__)
 decode = msgspec.json.Decoder(Policy).decode
 
 Origin = Literal["import", "edit", "rollback"]

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mimawari.errors import MimawariError, Outage
+from mimawari.errors import Outage
 from mimawari.events.scores import CONFIGURED, checksum, version_of
 from mimawari.store.database import Database
 from mimawari.store.tables import bundles
@@ -38,10 +39,9 @@ async def files(database: Database, number: int) -> Files:
     raise Outage(f"bundle {number} is missing from the registry or fails its checksum; `mimawari learn rollback` helps")
 
 
-async def number_of(database: Database, version: str) -> int:
-    for row in await database.read(select(bundles.c.number).filter_by(version=version)):
-        return int(row.number)
-    raise MimawariError(f"The registry has no bundle {version}. `mimawari learn bundles` lists them.")
+async def lineage(database: Database, number: int) -> dict[str, Any] | None:
+    rows = await database.read(select(bundles.c.manifest).filter_by(number=number))
+    return next((msgspec.json.decode(row.manifest).get("lineage") for row in rows), None)
 
 
 async def entries(database: Database) -> Sequence[Any]:

@@ -10,15 +10,14 @@ import signal
 from collections.abc import Awaitable, Callable
 from multiprocessing.process import BaseProcess
 
-import structlog
 import uvloop
 
-from mimawari.logs import configure_logs
+from mimawari.logs import configure_logs, logger
 from mimawari.settings import Settings
 from mimawari.store.database import Database
 from mimawari.stream.patience import Patience
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _RESTART_AFTER = 5
 

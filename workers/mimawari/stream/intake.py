@@ -5,17 +5,17 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from mimawari.errors import Outage
+from mimawari.logs import logger
 from mimawari.settings import Settings
 from mimawari.store.database import Database
 from mimawari.stream import losses, metrics
 from mimawari.stream.topics import INBOUND, connection, stop_client
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _IDLE_MS = 200
 _SMALL_EVENT = 200

@@ -4,15 +4,14 @@ import asyncio
 import secrets
 import time
 
-import structlog
-
 from mimawari.errors import Outage
+from mimawari.logs import logger
 from mimawari.settings import Settings
 from mimawari.store.database import Database
 from mimawari.stream.backlog import look_at
 from mimawari.stream.patience import Patience
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _LOOKS = 10
 _CONSUMERS_STEPS = {"join", "fetch", "reach_kafka"}

@@ -4,17 +4,17 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
-import structlog
 from aiokafka import TopicPartition
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from mimawari.logs import logger
 from mimawari.store import audit
 from mimawari.store.database import Database
 from mimawari.store.tables import audit_log
 from mimawari.stream import metrics
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 WORKER = "(worker)"
 _JOINING = timedelta(hours=1)

@@ -6,14 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-import structlog
 from aiokafka.errors import KafkaError
 
 from mimawari.errors import Outage
+from mimawari.logs import logger
 from mimawari.stream import metrics
 
 T = TypeVar("T")
-log = structlog.get_logger()
+log = logger(__name__)
 
 _LONGEST_WAIT = 2.0
 _FAILURES_A_LOG = 20

@@ -8,10 +8,9 @@ from functools import partial
 from itertools import count
 from typing import TypeVar
 
-import structlog
-
 from mimawari.events.inbound import Comment
 from mimawari.events.scores import Assessment
+from mimawari.logs import logger
 from mimawari.scoring.scorer import Scorer
 from mimawari.store import articles, comments
 from mimawari.store.clerk import Clerk
@@ -22,7 +21,7 @@ from mimawari.stream.lineup import Lineup
 from mimawari.stream.patience import Patience
 
 T = TypeVar("T")
-log = structlog.get_logger()
+log = logger(__name__)
 
 _SWEEP_EVERY = 1.0
 _FULL_SWEEP_EVERY = 60

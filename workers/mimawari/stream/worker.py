@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-import structlog
 from aiokafka import ConsumerRecord
 
 from mimawari.events.scores import Assessment
+from mimawari.logs import logger
 from mimawari.scoring.scorer import Scorer, probe
 from mimawari.settings import Settings
 from mimawari.store import policies
@@ -23,7 +23,7 @@ from mimawari.stream.relay import Relay
 from mimawari.stream.steps import Steps
 from mimawari.stream.topics import Publisher
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _LAG_EVERY = 2.0
 

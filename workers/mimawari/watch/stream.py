@@ -9,10 +9,10 @@ from typing import Any
 
 import faust
 import msgspec
-import structlog
 
 from mimawari.errors import MimawariError
 from mimawari.events.signals import Signals
+from mimawari.logs import logger
 from mimawari.settings import Settings
 from mimawari.store.database import Database
 from mimawari.stream import metrics
@@ -23,7 +23,7 @@ from mimawari.stream.topics import Publisher, brokers, connection, stop_client
 from mimawari.watch import threads
 from mimawari.watch.risk import IDLE
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _AT_ONCE, _WITHIN = 4000, 0.5
 """Messages in a batch, and the seconds to wait for them. An article costs much the same for one signal as for many."""

@@ -6,10 +6,10 @@ import signal
 import socket
 from functools import partial
 
-import structlog
 import uvicorn
 
 from mimawari.errors import MimawariError
+from mimawari.logs import logger
 from mimawari.loop import service as loop
 from mimawari.settings import Settings
 from mimawari.store import outbox, policies
@@ -19,7 +19,7 @@ from mimawari.web.app import create_app
 from mimawari.web.background import chores
 from mimawari.web.station import Station
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 
 async def serve(settings: Settings, port: int) -> None:

@@ -4,7 +4,6 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 import msgspec
-import structlog
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from msgspec import Meta, Struct
@@ -13,8 +12,9 @@ from starlette.requests import ClientDisconnect
 
 from mimawari.errors import Outage, Rebuff
 from mimawari.events.text import storable
+from mimawari.logs import logger
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 _GOOGLE_STATUS = {
     403: "PERMISSION_DENIED",

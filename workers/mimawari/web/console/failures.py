@@ -1,6 +1,5 @@
 """Each kind of failure, as a page that names the cause."""
 
-import structlog
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -9,10 +8,11 @@ from mimawari.access.sessions import Denied
 from mimawari.access.staff import Forbidden
 from mimawari.access.throttle import Throttled
 from mimawari.errors import Outage, Rebuff
+from mimawari.logs import logger
 from mimawari.policy.verdict import Conflict
 from mimawari.web.console.visit import Forged, SignedOut, Visitor, see
 
-log = structlog.get_logger()
+log = logger(__name__)
 
 ANSWERED = (SignedOut, Rebuff, Outage, RequestValidationError, HTTPException)
 _STATUS: dict[type[Exception], int] = {Denied: 401, Forbidden: 403, Forged: 403, Conflict: 409, Throttled: 429}

@@ -39,7 +39,7 @@ async def page(visit: Lead) -> Response:
         state=state,
         versions=await rollouts.versions(database),
         runs=await runs.latest(database, site, 8),
-        braked=[row for row in await brakes.engaged(database) if row.site == site],
+        braked=await brakes.engaged(database, site),
         canary=state.stage == "canary" and state.candidate and await stages.canary(database, site, state.candidate),
         examples=[each for each in found.values() if each.case.text],
         stages=stages,
