@@ -1,4 +1,4 @@
-"""Tell the person at the terminal what a slow step is doing."""
+"""Tell the person at the terminal what is happening. It goes to stderr, so that stdout holds only results."""
 
 import sys
 import time
@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
 @contextmanager
 def step(doing: str) -> Iterator[None]:
-    """Announce a step on stderr, and then how long it took."""
-    print(f"· {doing} …", file=sys.stderr, flush=True)
+    """Announce a step, and then how long it took."""
+    say(f"· {doing} …")
     started = time.monotonic()
     yield
-    print(f"  done in {time.monotonic() - started:.1f} s", file=sys.stderr, flush=True)
+    say(f"  done in {time.monotonic() - started:.1f} s")

@@ -6,6 +6,7 @@ import typer
 
 from mimawari.cli import (
     accounts,
+    conflict,
     dead_letters,
     drill,
     evaluate,
@@ -21,6 +22,7 @@ from mimawari.cli import (
     roles,
 )
 from mimawari.errors import MimawariError
+from mimawari.progress import say
 
 app = typer.Typer(
     help="Comment moderation for news sites, in Japanese and English.",
@@ -49,8 +51,8 @@ app.command()(privacy.retention)
 app.add_typer(keys.app, name="keys")
 app.add_typer(policy.app, name="policy")
 app.add_typer(dead_letters.app, name="dead-letters")
-model.app.command()(flame.pseudo)
-model.app.command()(flame.conflict)
+model.app.command()(conflict.pseudo)
+model.app.command()(conflict.conflict)
 app.add_typer(model.app, name="model")
 
 
@@ -58,5 +60,5 @@ def main() -> None:
     try:
         app(prog_name="mimawari")
     except MimawariError as error:
-        print(f"mimawari: {error}", file=sys.stderr)
+        say(f"mimawari: {error}")
         sys.exit(2)

@@ -1,14 +1,14 @@
 """Accounts for the console. There are none until you add one."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
-import msgspec
 import typer
 
 from mimawari.cli.database import checked_id, with_database
 from mimawari.errors import MimawariError
+from mimawari.files.lines import print_lines
+from mimawari.progress import say
 
 if TYPE_CHECKING:
     from mimawari.access.accounts import Roster
@@ -58,8 +58,7 @@ def reset(name: Name) -> None:
 @app.command("list")
 def list_roles() -> None:
     """Print each role of each account, as JSON Lines. A null site is every site."""
-    for row in _with_roster(lambda roster: roster.members()):
-        print(msgspec.json.encode(row._asdict() | {"site": row.site or None}).decode())
+    print_lines(row._asdict() | {"site": row.site or None} for row in _with_roster(lambda roster: roster.members()))
 
 
 def _where(site: str | None, every_site: bool) -> str:
@@ -72,7 +71,7 @@ def _show(password: str | None) -> None:
     if password:
         print(password)
     else:
-        print("The account uses single sign-on, so it has no password.", file=sys.stderr)
+        say("The account uses single sign-on, so it has no password.")
 
 
 def _with_roster(work: Callable[["Roster"], Awaitable[T]]) -> T:

@@ -29,11 +29,8 @@ def with_database(work: Callable[["Database"], Awaitable[T]]) -> T:
     from mimawari.store.database import Database
 
     async def run() -> T:
-        database = Database(load_settings().database())
-        try:
+        async with Database(load_settings().database()) as database:
             await database.migrate()
             return await work(database)
-        finally:
-            await database.close()
 
     return asyncio.run(run())

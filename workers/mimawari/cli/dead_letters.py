@@ -1,6 +1,5 @@
 """List, replay and discard the events that could not be used."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,8 @@ import typer
 from mimawari.cli.database import with_database
 from mimawari.errors import MimawariError
 from mimawari.events.outbound import DeadLetter
+from mimawari.files.lines import print_lines
+from mimawari.progress import say
 
 if TYPE_CHECKING:
     from mimawari.store.database import Database
@@ -32,7 +33,7 @@ def list_letters(
             fields = msgspec.structs.asdict(letter)
             if not originals:
                 del fields["original"]
-            print(msgspec.json.encode(fields).decode())
+            print_lines([fields])
 
     with_database(show)
 
@@ -69,6 +70,6 @@ def _for_each(
         chosen = ids or [letter.id async for letter in dead_letters.waiting(database) if applies(letter)]
         for letter_id in chosen:
             await act(database, letter_id)
-        print(f"{done}: {len(chosen)}", file=sys.stderr)
+        say(f"{done}: {len(chosen)}")
 
     with_database(work)

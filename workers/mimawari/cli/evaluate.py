@@ -10,6 +10,7 @@ import typer
 from mimawari.cli.model import Model
 from mimawari.cli.moderate import Encoding
 from mimawari.errors import MimawariError
+from mimawari.progress import say, step
 
 _SOURCE = "Comments with `text` and `level` or `toxic`, as CSV or JSON Lines; or the folder of corpora."
 _COLUMNS = ("set", "rows", "AUC", "average precision", "caught", "fine flagged", "fine hidden")
@@ -32,7 +33,6 @@ def evaluate(
     from mimawari.evaluation.labelled import read_labelled
     from mimawari.evaluation.report import render
     from mimawari.evaluation.suite import Suite
-    from mimawari.progress import step
     from mimawari.scoring.build import serving_bundle
     from mimawari.settings import load_settings
 
@@ -59,4 +59,4 @@ def evaluate(
         report.write_text(render(bundle, source.name if examples else f"the {split} splits", results), "utf-8")
     except OSError as error:
         raise MimawariError(f"Cannot write {report}: {error.strerror}.") from error
-    print(f"Wrote {report}.", file=sys.stderr)
+    say(f"Wrote {report}.")

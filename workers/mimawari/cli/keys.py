@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import msgspec
 import typer
 
 from mimawari.cli.database import Site, with_database
+from mimawari.files.lines import print_lines
 
 app = typer.Typer(help=__doc__, no_args_is_help=True)
 
@@ -27,8 +27,7 @@ def list_keys() -> None:
     """Print each key's id, site and rate, as JSON Lines."""
     from mimawari.access import keys
 
-    for row in with_database(keys.listed):
-        print(msgspec.json.encode(row._asdict()).decode())
+    print_lines(row._asdict() for row in with_database(keys.listed))
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """Pseudo-labels, for a site that has no labels yet."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import typer
 from mimawari.cli.model import need_train_extra
 from mimawari.cli.moderate import Encoding
 from mimawari.errors import MimawariError
+from mimawari.progress import say
 
 if TYPE_CHECKING:
     from mimawari.learning.answers import Answers, Source
@@ -152,11 +152,11 @@ def _answers(source: "Source[T]", retry: bool) -> "Iterator[Answers[T]]":
             yield answers
         except BaseException:
             if answers.asked + answers.cached > answers.rejected.total():
-                print("The answers so far are kept. Run the same command to go on.", file=sys.stderr)
+                say("The answers so far are kept. Run the same command to go on.")
             raise
         finally:
             if answers.asked + answers.cached:
-                print(answers.summary(), file=sys.stderr)
+                say(answers.summary())
 
 
 def _finish(out: Path, labels: "Sequence[PseudoLabel]") -> None:
@@ -165,4 +165,4 @@ def _finish(out: Path, labels: "Sequence[PseudoLabel]") -> None:
     write(out, labels)
     levels = Counter(each.level for each in labels)
     counts = f"{levels[0]:,} fine, {levels[1]:,} borderline, {levels[2]:,} remove"
-    print(f"Wrote {len(labels):,} comments to {out} ({counts}), for `mimawari train --pseudo`.", file=sys.stderr)
+    say(f"Wrote {len(labels):,} comments to {out} ({counts}), for `mimawari train --pseudo`.")

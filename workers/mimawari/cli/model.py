@@ -1,7 +1,6 @@
 """Train, import and build model bundles."""
 
 import importlib.util
-import sys
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 from mimawari.cli.moderate import Encoding
 from mimawari.errors import MimawariError
 from mimawari.learning.recipe import Ingredient, Recipe
+from mimawari.progress import say
 
 if TYPE_CHECKING:
     from mimawari.scoring.bundle import Manifest
@@ -46,7 +46,7 @@ def pretrain(
     from mimawari.learning import pretrain as pretraining
 
     pretraining.pretrain(_manifest(base, layers), stages, epochs, out)
-    print(f"Wrote {out}. Name it as --start of `mimawari model fit`, with the same base and layers.", file=sys.stderr)
+    say(f"Wrote {out}. Name it as --start of `mimawari model fit`, with the same base and layers.")
 
 
 @app.command()
@@ -67,7 +67,7 @@ def fit(
 
     left_out = frozenset(cast(Ingredient, str(each)) for each in without or ())
     recipe = Recipe(epochs=epochs, rate=rate, start=start, lessons=tuple(lessons or ()), without=left_out)
-    print(f"Wrote {train_bundle(data, out, _manifest(base, layers), recipe).version} to {out}.", file=sys.stderr)
+    say(f"Wrote {train_bundle(data, out, _manifest(base, layers), recipe).version} to {out}.")
 
 
 @app.command()
@@ -102,7 +102,7 @@ def import_classifier(
     need_train_extra()
     from mimawari.learning import importing
 
-    print(f"Wrote {importing.import_classifier(name, label or [], out).version} to {out}.", file=sys.stderr)
+    say(f"Wrote {importing.import_classifier(name, label or [], out).version} to {out}.")
 
 
 @app.command()

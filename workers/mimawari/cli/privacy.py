@@ -1,12 +1,12 @@
 """Erasure and retention."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from mimawari.cli.database import Site, checked_id, with_database
 from mimawari.errors import MimawariError
+from mimawari.progress import say
 
 
 def erase(
@@ -22,7 +22,7 @@ def erase(
         raise MimawariError("Pass either --comment or --author.")
     erasing = erasure.erase_author if author else erasure.erase_comment
     count = with_database(lambda database: erasing(database, site, author or comment or "", OPERATOR))
-    print(f"Comments erased: {count:,}", file=sys.stderr)
+    say(f"Comments erased: {count:,}")
 
 
 def retention(

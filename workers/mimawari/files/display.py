@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from mimawari.events.outbound import Decision
+from mimawari.files.lines import print_lines
 from mimawari.policy.explain import explain
 from mimawari.policy.site import Language
 
@@ -26,9 +27,7 @@ class Display:
     def show(self, decided: Iterable[tuple[Decision, str]]) -> None:
         """Print decisions, each with the text that it is about."""
         if self._table is None:
-            rows = [_explained(*each, self._language) if self._language else each[0] for each in decided]
-            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
-            sys.stdout.buffer.flush()
+            print_lines(_explained(*each, self._language) if self._language else each[0] for each in decided)
             return
         for decision, text in decided:
             if not self._headed:

@@ -1,7 +1,6 @@
 """A model's answers about texts. Each is kept as it comes, so a run resumes and nothing is paid for twice."""
 
 import sqlite3
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +14,7 @@ import msgspec
 
 from mimawari.errors import MimawariError
 from mimawari.learning.llm import Rejection
+from mimawari.progress import say
 
 T = TypeVar("T")
 
@@ -70,13 +70,13 @@ class Answers(Generic[T]):
         self.rejected.update(answer for answer in found.values() if isinstance(answer, Rejection))
         new, started = [text for text in texts if text not in found], time.monotonic()
         if new:
-            _say(f"{doing}: {len(new):,} to ask about, {len(found):,} in the cache.")
+            say(f"{doing}: {len(new):,} to ask about, {len(found):,} in the cache.")
         for done, (text, answer) in enumerate(self._source.answer(new), 1):
             found[text] = answer
             self._keep(text, answer)
             if (now := time.monotonic()) - self._shown > 5:
                 self._shown, left = now, (now - started) / done * (len(new) - done)
-                _say(f"  {done:,} of {len(new):,}, {self.rejected.total():,} rejected, {left / 60:,.1f} minutes left")
+                say(f"  {done:,} of {len(new):,}, {self.rejected.total():,} rejected, {left / 60:,.1f} minutes left")
             if text not in known:  # A retry is likely to fail again.
                 self._in_a_row = self._in_a_row + 1 if isinstance(answer, Rejection) else 0
             if self._in_a_row == _HOPELESS:
@@ -105,7 +105,3 @@ class Answers(Generic[T]):
         self.asked += 1
         if isinstance(answer, Rejection):
             self.rejected[answer] += 1
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

@@ -1,6 +1,5 @@
 """A site's unlabelled text, as stages of pairs for pre-training."""
 
-import sys
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from mimawari.events.decode import Refusal
 from mimawari.events.inbound import LEAD, Article, Comment, Delete, Key, lead
 from mimawari.events.text import storable
 from mimawari.files.reader import EventFile
+from mimawari.progress import say
 
 MAX_ROWS = 500_000
 
@@ -25,7 +25,7 @@ def read_stages(path: Path, encoding: str) -> list[list[Thread]]:
             if isinstance(fields, dict) and all(isinstance(fields.get(name), str) for name in ("context", "text")):
                 pairs.append((storable(fields["context"]), storable(fields["text"])))
             elif isinstance(event := file.row(number, line, fields).event, Refusal):
-                print(f"{file.name}, line {line}, left out: {event.detail}", file=sys.stderr)
+                say(f"{file.name}, line {line}, left out: {event.detail}")
             else:
                 name = type(event), (event.site, event.article_id) if isinstance(event, Article) else event.key
                 if getattr(events.get(name), "revision", -1) < getattr(event, "revision", 0):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 import httpx2
 
 from mimawari.errors import MimawariError
+from mimawari.progress import say
 
 T = TypeVar("T")
 
@@ -130,7 +130,7 @@ class Llm:
             if seconds > _LONGEST_WAIT:
                 raise MimawariError(f"{busy}, and asks for a wait of {seconds / 60:,.0f} minutes. Run this again then.")
             if seconds >= 2:
-                print(f"{busy}. Waiting {seconds:.0f} s.", file=sys.stderr, flush=True)
+                say(f"{busy}. Waiting {seconds:.0f} s.")
             self._pace.hold(seconds)
         return response
 

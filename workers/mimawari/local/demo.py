@@ -1,7 +1,6 @@
 """Play the part of a site: send a file's events, and read the decisions back from the topic."""
 
 import asyncio
-import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -18,6 +17,7 @@ from mimawari.files.tally import Tally
 from mimawari.local import console, crowd
 from mimawari.local.kafka import LARGEST_MESSAGE
 from mimawari.local.service import Service
+from mimawari.progress import say
 from mimawari.settings import Settings
 from mimawari.store import comments, outbox
 from mimawari.store.database import Database
@@ -52,7 +52,7 @@ class Demo:
         self._display.show(decided)
         self._tally.count([decision for decision, _ in decided])
         if undecided := len(self._comments) - len(decided):
-            _say(f"Comment rows with no decision, being deleted or an outdated revision: {undecided:,}")
+            say(f"Comment rows with no decision, being deleted or an outdated revision: {undecided:,}")
 
     async def live(self, sample: bool) -> None:
         """Print decisions as they come, until cancelled. A `sample` has a crowd behind it, which is not printed."""
@@ -63,7 +63,7 @@ class Demo:
         async with self._reader() as reader:
             await self._feed(behind)
             invitation = await console.invitation(self._database, url, sites)
-            _say(invitation)
+            say(invitation)
             console.open_browser(url)
             feeding = asyncio.create_task(self._feed(self._rows, _SAMPLE_PACE * sample))
             announced = False
@@ -74,8 +74,8 @@ class Demo:
                 if feeding.done() and not decisions and not announced:
                     feeding.result()
                     topic, announced = f"{self._settings.topic_prefix}comments", True
-                    _say(f"All sent. Send your own to {topic} at {self._settings.kafka}, or press Ctrl-C.")
-                    _say(f"Verdicts from the console show here.\n{invitation}")
+                    say(f"All sent. Send your own to {topic} at {self._settings.kafka}, or press Ctrl-C.")
+                    say(f"Verdicts from the console show here.\n{invitation}")
 
     async def _feed(self, rows: Sequence[Row], pace: float = 0) -> None:
         """Articles first, and then the rest, one every `pace` seconds. Returns once all is settled."""
@@ -95,7 +95,7 @@ class Demo:
         """A comment from an earlier run is a replay, which decides nothing, and this broker is new."""
         if await comments.resend(self._database, keys - self._sent) and not self._repeats:
             self._repeats = True
-            _say(
+            say(
                 f"Some of these comment ids are in the database in {self._settings.home} already, and their earlier "
                 "decisions stand. For a fresh start, set MIMAWARI_HOME to a new folder."
             )
@@ -134,10 +134,6 @@ def _comment(row: Row) -> Comment | None:
 
 def _chunks(rows: list[Row], size: int) -> Iterator[list[Row]]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def _message_key(row: Row) -> bytes:

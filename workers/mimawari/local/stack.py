@@ -1,7 +1,6 @@
 """Start Kafka, Triton and our roles together, for the demo."""
 
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -12,7 +11,7 @@ from mimawari.local.kafka import Kafka
 from mimawari.local.roles import SERVER, WATCH, WORKER, LocalRole
 from mimawari.local.service import Service
 from mimawari.local.triton import RUNS_HERE, Triton
-from mimawari.progress import step
+from mimawari.progress import say, step
 from mimawari.scoring.build import serving_bundle
 from mimawari.settings import Settings
 
@@ -61,7 +60,7 @@ def local_stack(settings: Settings, console: bool) -> Iterator[tuple[Settings, l
         if triton:
             triton.follow(settings.database())
         else:
-            print("Triton runs only on Linux, so the worker scores in its own process.", file=sys.stderr)
+            say("Triton runs only on Linux, so the worker scores in its own process.")
         services: list[Service] = [stack.enter_context(each) for each in (kafka, triton) if each]
         with step("Starting Kafka and Triton" if triton else "Starting Kafka"):
             for service in services:
