@@ -15,6 +15,7 @@ from sqlalchemy import select
 
 from mimawari.errors import Outage
 from mimawari.events.scores import SCORE_NAMES, Assessment, Mark, Model, Scores, Threshold
+from mimawari.local.reading import to_the_end
 from mimawari.local.roles import spelt
 from mimawari.places import resource
 from mimawari.store import tables
@@ -125,15 +126,10 @@ class Site:
 
     async def read(self, topic="decisions"):
         """Every message on a topic."""
-        values = []
         async with AIOKafkaConsumer(
             self.settings.topic_prefix + topic, **connection(self.settings), auto_offset_reset="earliest"
         ) as reader:
-            for partition, end in (await reader.end_offsets(reader.assignment())).items():
-                while await reader.position(partition) < end:
-                    polled = await reader.getmany(partition, timeout_ms=500)
-                    values += [json.loads(record.value) for record in polled.get(partition, [])]
-        return values
+            return [json.loads(value) async for value in to_the_end(reader)]
 
     async def current(self):
         """What a site shows: the highest `seq` of each comment."""

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer
 
 from mimawari.events.decode import Refusal
 from mimawari.events.inbound import Article, Comment, Key
@@ -16,6 +16,7 @@ from mimawari.files.reader import Row
 from mimawari.files.tally import Tally
 from mimawari.local import console, crowd
 from mimawari.local.kafka import LARGEST_MESSAGE
+from mimawari.local.reading import to_the_end
 from mimawari.local.service import Service
 from mimawari.progress import say
 from mimawari.settings import Settings
@@ -41,11 +42,10 @@ class Demo:
         latest: dict[tuple[Key, int], Decision] = {}
         async with self._reader() as reader:
             await self._feed(self._rows)
-            for partition, end in (await reader.end_offsets(reader.assignment())).items():
-                while await reader.position(partition) < end:
-                    for decision in await _read(reader, partition):
-                        about = decision.key, decision.revision
-                        latest[about] = max(decision, latest.get(about, decision), key=lambda each: each.seq)
+            async for value in to_the_end(reader):
+                decision = msgspec.json.decode(value, type=Decision)
+                about = decision.key, decision.revision
+                latest[about] = max(decision, latest.get(about, decision), key=lambda each: each.seq)
         decided = [
             (latest[about], each.text) for each in self._comments if (about := (each.key, each.revision)) in latest
         ]
@@ -122,8 +122,8 @@ class Demo:
             await self._database.close()
 
 
-async def _read(reader: Any, *partitions: TopicPartition) -> list[Decision]:
-    polled = await reader.getmany(*partitions, timeout_ms=500)
+async def _read(reader: Any) -> list[Decision]:
+    polled = await reader.getmany(timeout_ms=500)
     return [msgspec.json.decode(record.value, type=Decision) for some in polled.values() for record in some]
 
 
