@@ -25,7 +25,7 @@ from mimawari.stream.intake import consumer_group
 from mimawari.stream.patience import Patience
 from mimawari.stream.relay import Relay
 from mimawari.stream.topics import connection
-from tests.desk import Desk, staff
+from tests.desk import POLICY, Desk, staff
 from tests.newsroom import MODEL, Site, about, article, as_bytes, assessment, comment, mimawari
 
 
@@ -236,6 +236,20 @@ async def test_a_verdict_prevails_where_a_worker_ran_on_the_restored_database(pa
     shown = (await paper.site.current())["c1"]
     assert (done.clashes, shown["seq"], shown["action"], shown["source"]) == (1, 3, "allow", "patrol")
     assert (await paper.desk.queues(), (await paper.recover()).reissued) == ({}, 0)
+
+
+async def test_a_jump_in_hides_since_the_backup_does_not_become_what_the_brake_takes_for_usual(paper):
+    async def flood(name, count):
+        await paper.desk.go_live(POLICY.replace("version = 1", "version = 2"))
+        await paper.desk.send(*(comment(f"{name}{n}", "abuse") for n in range(count)))
+        return await paper.desk.send(comment(name, "abuse"))
+
+    await paper.desk.send(*(comment(f"c{n}", "fine") for n in range(200)))
+    await paper.back_up()
+    assert await flood("before", 600) == [(1, 1, "review")]
+    await paper.restore()
+    await paper.recover()
+    assert await flood("after", 30) == [(1, 1, "review")]
 
 
 async def test_sections_and_their_seq_come_back(paper):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
+
 from mimawari.errors import MimawariError
 from mimawari.evaluation.examples import Taught
 from mimawari.events.text import essence
@@ -26,20 +28,25 @@ def compare(
         )
     texts, pseudo = [each.example.text for each in held_out], besides(pseudo, own)
 
-    def trial(name: str, labels: Sequence[Taught], against: Array | None = None) -> tuple[Trial, Array]:
+    def trial(name: str, labels: Sequence[Taught]) -> tuple[Trial, Array]:
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
             bundle = built_like(train_on(parent, labels, folder, shows_progress), parent, folder) if labels else parent
             scores = gate.scored(bundle, texts).toxicity
-        gain = None if against is None else gate.gain(against, scores, held_out)
-        return Trial(name, len(labels), gate.error(scores, held_out), gate.ranking(scores, held_out), gain), scores
+        return Trial(name, len(labels), gate.error(scores, held_out), gate.ranking(scores, held_out)), scores
 
-    usual, scores = trial("own", training)
+    def compared(name: str, labels: Sequence[Taught]) -> Trial:
+        found, scores = trial(name, labels)
+        gain = gate.gain(usual_scores, scores, held_out)
+        helps = gain.low > 0 and found.average_precision >= usual.average_precision
+        return replace(found, gain_over_own_labels=gain, helps=helps)
+
+    usual, usual_scores = trial("own", training)
     trials = [trial("none", [])[0], usual]
     for origin in dict.fromkeys(each.origin for each in pseudo):
         its = [each for each in pseudo if each.origin == origin]
-        trials += [trial(origin, its, scores)[0]] if alone else []
-        trials.append(trial(f"own + {origin}", [*its, *training], scores)[0])
+        trials += [compared(origin, its)] if alone else []
+        trials.append(compared(f"own + {origin}", [*its, *training]))
     return trials
 
 

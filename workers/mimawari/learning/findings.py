@@ -40,7 +40,5 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     error: float
     average_precision: float
     gain_over_own_labels: Gain | None = None
-
-    @property
-    def helps(self) -> bool:
-        return self.gain_over_own_labels is not None and self.gain_over_own_labels.low > 0
+    helps: bool = False
+    """Wrong labels can lower the error by raising every score, so the average precision must not fall either."""

@@ -137,19 +137,21 @@ def _is_in_doubt(row: Any) -> bool:
 async def _begin(connection: AsyncConnection, regime: Regime) -> bool:
     finding = select(regimes).filter_by(site=regime[0], model=regime[1], policy=regime[2])
     if not (await connection.execute(finding)).first():
-        row = *regime, datetime.now(UTC), await _usual(connection, regime[0]), 0, 0, None, None
+        row = *regime, datetime.now(UTC), await _usual(connection, regime), 0, 0, None, None
         await bulk.upsert(connection, regimes, [row])
     return _is_in_doubt((await connection.execute(finding)).one())
 
 
-async def _usual(connection: AsyncConnection, site: str) -> float | None:
+async def _usual(connection: AsyncConnection, regime: Regime) -> float | None:
     """A new regime that is still in doubt sets no standard: it hands on the one that it was held to."""
-    newest = select(regimes).filter_by(site=site).order_by(_OWN.began_at.desc()).limit(1)
+    newest = select(regimes).filter_by(site=regime[0]).order_by(_OWN.began_at.desc()).limit(1)
     last = (await connection.execute(newest)).first()
     is_fresh = last and not last.released_at and (last.braked_at or datetime.now(UTC) - last.began_at < _IN_DOUBT)
     if last and is_fresh and last.usual is not None and _is_in_doubt(last):
         return float(last.usual)
-    if len(some := await _latest(connection, site, _USUAL_FROM)) >= _FEWEST:
+    # Its own decisions are among the latest after a recovery.
+    some = [e for e in await _latest(connection, regime[0], _USUAL_FROM) if (e.site, e.model, e.policy) != regime]
+    if len(some) >= _FEWEST:
         return sum(map(_hides, some)) / len(some)
     # Watch terms have taken most of the latest comments, or the site is new.
     if last is None:
