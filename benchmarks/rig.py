@@ -12,13 +12,17 @@ from mimawari.operations import trip
 from mimawari.operations.load import Run
 from tests.newsroom import Site, eventually
 
+STAGES = ("moderate", "bert", "toxicity", "relevance")
+
 
 def processes(service):
     return psutil.Process(service.tether.pid).children(recursive=True)
 
 
-def cpu_seconds(service):
-    return sum(sum(each.cpu_times()[:4]) for each in processes(service))
+def cpu_seconds(service, name=""):
+    """Where `name` is one of Triton's stages, of that stage's processes alone."""
+    its = (each for each in processes(service) if name not in STAGES or f"/models/{name}/" in " ".join(each.cmdline()))
+    return sum(sum(each.cpu_times()[:4]) for each in its)
 
 
 def peak_megabytes(process):

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from benchmarks import workload
-from benchmarks.rig import Rig, cpu_seconds, peak_megabytes, processes
+from benchmarks.rig import STAGES, Rig, cpu_seconds, peak_megabytes, processes
 from mimawari.scoring.engine import Engine
 from tests.newsroom import metric
 
@@ -31,11 +31,11 @@ def in_turns(benchmark, rig, services, make_events, other):
         other_seconds.append(other(events))
         rig.load(events)
         for name, service in services.items():
-            cpu[name] -= cpu_seconds(service)
+            cpu[name] -= cpu_seconds(service, name)
 
     def count_cpu():
         for name, service in services.items():
-            cpu[name] += cpu_seconds(service)
+            cpu[name] += cpu_seconds(service, name)
 
     benchmark.pedantic(rig.wait, setup=load, teardown=count_cpu, rounds=ROUNDS)
     ours, theirs = sizes[0] / benchmark.stats["median"], sizes[0] / statistics.median(other_seconds)
@@ -56,6 +56,7 @@ def test_stream_beside_the_engine_and_delay_at_half_capacity(
 
     with Rig(settings, start_worker) as rig:
         services = {"worker": rig.worker, "triton": triton, "kafka": kafka, "postgres": postgres}
+        services |= dict.fromkeys(STAGES, triton)
         stream, alone, cpu = in_turns(
             benchmark, rig, services, lambda n: workload.comments(size, length, n), in_process
         )
