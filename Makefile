@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --no-config
+# Without bytecode, each of the many processes spends seconds compiling its libraries.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check benchmark schemas pin
 
@@ -8,7 +10,7 @@ demo: .venv/.serving
 	@exec $(BIN)/mimawari demo
 
 test: .venv/.developing
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 check: .venv/.developing
 	$(BIN)/ruff check .
@@ -34,7 +36,7 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 
 .venv/.serving: pyproject.toml constraints.txt | $(BIN)/uv
-	$(UV) pip install --python $(BIN)/python --constraint constraints.txt --editable .
+	$(UV) pip install --python $(BIN)/python --constraint constraints.txt --compile-bytecode --editable .
 	@touch $@
 
 .venv/.developing: pyproject.toml constraints.txt | $(BIN)/uv

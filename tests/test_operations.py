@@ -261,7 +261,7 @@ async def test_doctor_names_each_fix_and_changes_nothing(settings):
     (code, made), migrated = await asyncio.gather(command(settings, "topics"), command(settings, "migrate"))
     assert (code, made.count(settings.topic_prefix), migrated[0]) == (0, 6, 0)
     code, findings = await command(settings, "doctor", MIMAWARI_PARTITIONS="2")
-    assert code == 0
+    assert (code, details(findings, "failed")) == (0, "")
     assert "1 partitions, not 2" in details(findings, "warning")
     assert "replication factor is 1" in details(findings, "warning")
 

@@ -31,6 +31,13 @@ from tests.desk import POLICY, TOXICITY, Desk, staff
 from tests.newsroom import about, article, as_bytes, assessment, comment
 
 
+async def test_the_parts_of_one_role_may_migrate_at_once(url):
+    async with Database(url) as first, Database(url) as second:
+        await asyncio.gather(first.migrate(), second.migrate(), first.migrate())
+        current, known = await second.schema()
+    assert current == known[-1]
+
+
 async def test_the_migrations_give_the_declared_schema(desk):
     await desk.database.migrate()
     differences = await desk.database.transact(

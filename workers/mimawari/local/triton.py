@@ -95,9 +95,10 @@ def _install(more: list[str], home: Path) -> None:
     with step("Fetching NVIDIA Triton"):
         uv = [find_uv_bin(), "--no-config"]
         run("make Triton's environment", [*uv, "venv", "--python", python, home / "env"])
-        run("install Triton", [*uv, "pip", "install", "--python", home / "env", "--no-deps", "-r", _REQUIREMENTS])
+        install: list[str | Path] = [*uv, "pip", "install", "--python", home / "env", "--compile-bytecode"]
+        run("install Triton", [*install, "--no-deps", "-r", _REQUIREMENTS])
         if more:
-            run("install PyTorch", [*uv, "pip", "install", "--python", home / "env", "-c", _REQUIREMENTS, *more])
+            run("install PyTorch", [*install, "-c", _REQUIREMENTS, *more])
     server = _server(home)
     (server.parents[1] / "mimawari.pth").write_text(f"import os, sys; sys.path.append(os.getenv('{_IMPORT_FROM}', ''))")
     shutil.copy(server / "python_backend_stubs" / version / "triton_python_backend_stub", server / "backends/python")

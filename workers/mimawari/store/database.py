@@ -124,14 +124,14 @@ class Database:
             await self.read(text("PRAGMA wal_checkpoint(TRUNCATE)"))
 
     async def migrate(self) -> None:
-        """Bring the schema up to date. Safe when many processes start at once."""
+        """Bring the schema up to date. Safe when many processes or tasks start at once."""
         if self._sqlite:
-            from filelock import FileLock
+            from filelock import AsyncFileLock
 
             self._file.parent.mkdir(parents=True, exist_ok=True)
             # Comments are private, and SQLite gives its side files this file's mode.
             self._file.touch(0o600)
-            with FileLock(f"{self._file}.lock"):  # The first switch to WAL does not wait its turn.
+            async with AsyncFileLock(f"{self._file}.lock"):  # The first switch to WAL does not wait its turn.
                 await self.transact(lambda connection: connection.run_sync(_upgrade))
         else:
             await self.transact(lambda connection: connection.run_sync(_upgrade))
