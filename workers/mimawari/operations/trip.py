@@ -6,11 +6,13 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer
 
 from mimawari.events.outbound import message_key
 from mimawari.settings import Settings
 from mimawari.store.outbox import Message
+from mimawari.stream.backlog import look_at
+from mimawari.stream.intake import consumer_group
 from mimawari.stream.topics import Publisher, connection, partition_of, stop_client
 
 AT_ONCE = 2000
@@ -37,15 +39,14 @@ async def send(publisher: Publisher, events: Iterable[dict[str, Any]], topic: st
 @asynccontextmanager
 async def decisions(settings: Settings, key: bytes | None = None) -> AsyncIterator[Any]:
     """A consumer of the decisions from now on, in no group. With a `key`, of that one's partition alone."""
-    topic = f"{settings.topic_prefix}decisions"
+    there, back = (settings.topic_prefix + topic for topic in ("comments", "decisions"))
+    # First, or a broker that creates topics on use would make a missing one with one partition and one replica.
+    async with look_at(settings, consumer_group(settings)) as group:
+        partitions = sorted(each for each in await group.partitions([there, back]) if each.topic == back)
     reader = AIOKafkaConsumer(**connection(settings))
     try:
         await reader.start()
-        reader.assign([TopicPartition(topic, 0)])
-        await reader.position(TopicPartition(topic, 0))  # By now it knows the topic.
-        count = len(reader.partitions_for_topic(topic))
-        numbers = [partition_of(key, count)] if key else range(count)
-        reader.assign([TopicPartition(topic, number) for number in numbers])
+        reader.assign([partitions[partition_of(key, len(partitions))]] if key else partitions)
         await reader.seek_to_end()
         yield reader
     finally:
