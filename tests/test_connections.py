@@ -164,11 +164,12 @@ async def test_no_password_goes_out_in_the_clear_unless_that_is_asked_for(postgr
         ({"kafka_certificate": __file__}, "PEM certificate and its key"),
         ({"kafka_ca": __file__, "kafka_tls": False}, "Unset one"),
         ({"kafka": f"kafka://{LOOPBACK}:1"}, "no scheme"),
+        ({"kafka": f"{LOOPBACK}:90920"}, "must be host:port"),
     ],
 )
 def test_settings_that_cannot_work_are_named(changes, fix):
     with pytest.raises(MimawariError, match=fix):
-        connection(Settings(**{"kafka": f"{LOOPBACK}:1"} | changes))
+        Publisher(Settings(**{"kafka": f"{LOOPBACK}:1"} | changes))  # Which every role makes as it starts.
 
 
 async def test_a_version_that_is_absent_or_half_loaded_is_an_outage_and_no_dead_letter(secure):

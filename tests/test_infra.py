@@ -171,6 +171,7 @@ def test_every_pod_is_confined_probed_and_budgeted(values):
         ("database.secret=", "database.secret"),
         ("kafka.tls=false", "need kafka.tls"),
         ("settings.database_url=postgresql://", "sets `database_url` itself"),
+        ("settings.oidc_client_secret=hunter2", "MIMAWARI_OIDC_CLIENT_SECRET in settingsSecret"),
         ("triton.autoscaling.prometheus=", "triton.autoscaling.prometheus"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
@@ -9,12 +10,14 @@ import psutil
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic, RecordsToDelete
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from prometheus_client import REGISTRY
 from sqlalchemy import text
 
-from mimawari.local.service import LOOPBACK, answers, free_port
+from mimawari.errors import Outage
+from mimawari.local.service import LOOPBACK, answers, free_port, run
 from mimawari.operations import monitor, workload
-from mimawari.operations.doctor import topic_faults
+from mimawari.operations.doctor import examine, topic_faults
 from mimawari.operations.load import Run
 from mimawari.operations.status import lines, status
 from mimawari.store import tables
@@ -244,6 +247,34 @@ async def test_the_monitor_sees_the_workers_from_outside_and_its_probe_leaves_no
     assert [row.site for row in await site.rows("review_items")] == ["news"]
 
 
+async def test_the_probe_names_no_topic_that_is_missing_since_a_broker_may_then_create_it(settings):
+    with pytest.raises(Outage, match="no topic"):
+        await asyncio.wait_for(monitor.probe(settings), 20)
+
+
+def test_dead_letters_count_from_zero_so_that_a_first_burst_is_a_rise():
+    script = "import mimawari.stream.metrics, prometheus_client as p; print(p.generate_latest())"
+    assert 'mimawari_dead_letters_total{cause="malformed"} 0' in run("read", [sys.executable, "-c", script])
+
+
+async def test_doctor_misses_no_live_bundle_and_lets_signals_expire_early(site, triton, monkeypatch):
+    for name, value in variables(site.settings).items():
+        monkeypatch.setenv(name, value)
+    await site.database.write(tables.rollouts.insert().values(site="news", body='{"live": 7}'))
+    names = [site.settings.topic_prefix + topic for topic in ("signals", "alerts")]
+    async with administer(connection(site.settings)) as admin:
+        six_hours = {"retention.ms": str(6 * 3600_000)}
+        await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, six_hours) for name in names])
+
+    async def once_altered():
+        return "kept for 6 h" in str(findings := await examine()) and findings
+
+    findings = await eventually(once_altered)
+    (failed,) = (each.detail for each in findings if each.state == "failed")
+    assert "live bundle of news" in failed and "model repository" in failed
+    assert [each.detail.partition(":")[0] for each in findings if "kept for" in each.detail] == names[1:]
+
+
 async def test_doctor_names_each_fix_and_changes_nothing(settings):
     def details(findings, state):
         return " ".join(each["detail"] for each in findings if each["state"] == state)
@@ -276,10 +307,12 @@ async def test_doctor_names_each_fix_and_changes_nothing(settings):
         (3, {"retention.ms": "3600000"}, "kept for 1 h"),
         (3, {"retention.bytes": "1000"}, "1,000 bytes"),
         (3, {"cleanup.policy": "compact"}, "compacted"),
+        (3, {"max.message.bytes": "100000"}, "stop the outbox"),
     ],
 )
 def test_what_doctor_says_of_a_topic_on_three_brokers(in_sync, config, fault):
     sound = {"min.insync.replicas": "2", "cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+    sound["max.message.bytes"] = "1048588"
     faults = topic_faults([{"leader": 1, "replicas": [1, 2, 3], "isr": [1, 2, 3][:in_sync]}], sound | config, 1)
     assert [fault in detail for _, detail in faults] == [True] * bool(fault)
 

@@ -289,7 +289,7 @@ async def test_texts_that_are_missing_are_counted_and_empty_ones_are_not(paper, 
     assert (await paper.recover()).textless == 7
 
 
-async def test_a_start_after_the_backup_is_noticed(paper):
+async def test_a_start_after_the_backup_is_noticed(paper, capsys):
     await paper.send(comment("c1", "fine"))
     await paper.publish()
     await paper.back_up()
@@ -300,8 +300,16 @@ async def test_a_start_after_the_backup_is_noticed(paper):
     await paper.restore()
     await asyncio.sleep(0.01)
     assert len((await paper.recover(datetime.now(UTC))).too_short) == 2
+    assert capsys.readouterr().err.count("starts after the backup") == 2, "said at once, in case it is cut short"
     assert not (await paper.recover(in_time)).too_short
     assert len(await paper.desk.rows(tables.decisions)) == 3
+
+
+async def test_it_refuses_a_database_that_no_backup_was_restored_to(paper, tmp_path):
+    async with Database(f"sqlite:///{tmp_path}/wrong.db") as database:
+        with pytest.raises(MimawariError, match="restore the backup first"):
+            await recover(paper.settings, database)
+    assert not (tmp_path / "wrong.db").exists()
 
 
 async def test_it_refuses_while_a_worker_runs_or_the_topics_are_others(paper):

@@ -25,7 +25,7 @@ kafka:
   # Or SCRAM-SHA-256, or PLAIN.
   sasl: SCRAM-SHA-512
 
-# Any setting in docs/operating.md. The chart itself reads these three.
+# Any setting in docs/operating.md that is no secret. The chart itself reads these three.
 settings:
   topic_prefix: mimawari.
   # Of the comments topic. It is also the most workers that KEDA runs.

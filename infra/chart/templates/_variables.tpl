@@ -30,6 +30,9 @@
 {{- if or (hasKey $plain $name) (hasKey $secret $name) }}
 {{- fail (printf "The chart sets `%s` itself. Remove it from settings." $name) }}
 {{- end }}
+{{- if has $name (list "kafka_password" "oidc_client_secret" "llm_key") }}
+{{- fail (printf "In settings, `%s` would show in every pod's spec. Put MIMAWARI_%s in settingsSecret." $name (upper $name)) }}
+{{- end }}
 {{- $_ := set $plain $name $value }}
 {{- end }}
 {{- range $name, $value := $plain }}

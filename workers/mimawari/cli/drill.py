@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mimawari.cli.database import with_database
+from mimawari.cli.operate import run_quietly
 from mimawari.events.decode import parse_time
 
 if TYPE_CHECKING:
     from mimawari.drill.exercise import Outcome
     from mimawari.drill.rig import Rig
+    from mimawari.operations.recover import Recovered
 
 app = typer.Typer()
 drills = typer.Typer(help="Break throwaway local services, and check that the promises hold.", no_args_is_help=True)
@@ -50,10 +51,15 @@ def recover(
     """After restoring a backup, and before starting any role: take back from the topics what it lacks."""
     from mimawari.operations.recover import recover
     from mimawari.settings import load_settings
+    from mimawari.store.database import Database
     from mimawari.stream.topics import brokers
 
+    async def work() -> "Recovered":
+        async with Database(settings.database()) as database:
+            return await recover(settings, database, since)
+
     brokers(settings := load_settings())
-    done = with_database(lambda database: recover(settings, database, since))
+    done = run_quietly(work())
     print(*done.lines(), sep="\n")
     for warning in done.warnings():
         print(f"Warning: {warning}", file=sys.stderr)

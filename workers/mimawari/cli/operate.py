@@ -26,7 +26,7 @@ def status() -> None:
     from mimawari.operations import status
     from mimawari.settings import load_settings
 
-    parts = _run(status.status(load_settings()))
+    parts = run_quietly(status.status(load_settings()))
     _show([parts], status.lines(parts))
     raise typer.Exit(any("error" in part for part in parts.values()))
 
@@ -36,7 +36,7 @@ def doctor(strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on
     """Check the settings, connections, topics and schema, and name each fix. Exits with 1 if a check fails."""
     from mimawari.operations.doctor import examine
 
-    findings = _run(examine())
+    findings = run_quietly(examine())
     _show([each._asdict() for each in findings], findings)
     raise typer.Exit(any(each.state == "failed" or (strict and each.state == "warning") for each in findings))
 
@@ -47,7 +47,7 @@ def topics() -> None:
     from mimawari.settings import load_settings
     from mimawari.stream.topics import create_topics
 
-    created = _run(create_topics(load_settings()))
+    created = run_quietly(create_topics(load_settings()))
     for name in created:
         print(name)
     print(f"Topics created: {len(created)}", file=sys.stderr)
@@ -82,13 +82,13 @@ def load(
             raise MimawariError("--seconds goes with --rate, and without --count.")
         count = math.ceil(seconds * rate)
     length = "short" if short else "news"
-    figures = _run(load(load_settings(), count or 10_000, rate, length, one_article, keep, wait))._asdict()
+    figures = run_quietly(load(load_settings(), count or 10_000, rate, length, one_article, keep, wait))._asdict()
     shown = ((name.replace("_", " "), "-" if value is None else f"{value:,}") for name, value in figures.items())
     _show([figures], shown)
     raise typer.Exit(figures["lost"] > 0)
 
 
-def _run(work: Coroutine[Any, Any, T]) -> T:
+def run_quietly(work: Coroutine[Any, Any, T]) -> T:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # Our own errors say it once, with the fix.
     return asyncio.run(work)
 

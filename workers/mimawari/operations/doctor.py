@@ -2,21 +2,29 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from mimawari.errors import MimawariError, Outage
 from mimawari.operations.status import WITHIN, configured_version, require_schema
+from mimawari.scoring.scorer import CONFIGURED, probe
 from mimawari.scoring.triton_client import TritonScorer
 from mimawari.settings import Settings, load_settings, stray_variables
+from mimawari.store import registry, rollouts
 from mimawari.store.database import Database
 from mimawari.stream.cluster import administer, greet
-from mimawari.stream.topics import connection, topic_names
+from mimawari.stream.service import configured_scorer
+from mimawari.stream.topics import LARGEST_BATCH, connection, topic_names
+from mimawari.watch.risk import IDLE
 
 _LEAST_RETENTION = timedelta(days=3)
 """A long weekend."""
+_SIGNALS_RETENTION = timedelta(seconds=IDLE)
+"""Flame watch ignores older ones."""
 
 State = Literal["ok", "warning", "failed"]
 _Verdict = tuple[State, str]
@@ -88,6 +96,26 @@ async def _model(settings: Settings) -> AsyncIterator[_Verdict]:
         yield "warning" if serving else "failed", trouble
     if serving:
         yield "ok", f"Triton scores with {await configured_version(settings)}. Replicas that serve: {serving}."
+        async for verdict in _live_bundles(settings):
+            yield verdict
+
+
+async def _live_bundles(settings: Settings) -> AsyncIterator[_Verdict]:
+    """Workers pause for a site's live bundle just as they do for the configured one."""
+    scorer = configured_scorer(settings)
+    try:
+        with suppress(MimawariError):  # The database's own check reports it.
+            async with Database(settings.database()) as database:
+                await require_schema(database)
+                for site, state in (await rollouts.states(database)).items():
+                    if state.live != CONFIGURED:
+                        try:
+                            await probe(await scorer.at(state.live, partial(registry.files, database)))
+                        except Outage as error:
+                            fix = "Check that `mimawari model repository` runs beside it, with this `database_url`."
+                            yield "failed", f"The live bundle of {site} does not score. {str(error).rstrip('.')}. {fix}"
+    finally:
+        await scorer.close()
 
 
 async def _kafka(settings: Settings) -> AsyncIterator[_Verdict]:
@@ -112,7 +140,8 @@ async def _kafka(settings: Settings) -> AsyncIterator[_Verdict]:
     }
     faulty: dict[_Verdict, list[str]] = {}
     for name in names:
-        for verdict in topic_faults(topics.get(name), configs.get(name, {}), settings.partitions):
+        least = _SIGNALS_RETENTION if name == f"{settings.topic_prefix}signals" else _LEAST_RETENTION
+        for verdict in topic_faults(topics.get(name), configs.get(name, {}), settings.partitions, least):
             faulty.setdefault(verdict, []).append(name)
     for (state, fault), its in faulty.items():
         yield state, f"{'Every topic' if its == names else ', '.join(its)}: {fault}"
@@ -120,7 +149,9 @@ async def _kafka(settings: Settings) -> AsyncIterator[_Verdict]:
         yield "ok", "Every topic's replicas, partitions and retention are sound."
 
 
-def topic_faults(partitions: list[dict[str, Any]] | None, config: dict[str, str], wanted: int) -> Iterator[_Verdict]:
+def topic_faults(
+    partitions: list[dict[str, Any]] | None, config: dict[str, str], wanted: int, least: timedelta = _LEAST_RETENTION
+) -> Iterator[_Verdict]:
     if not partitions:
         yield "failed", "missing, or hidden from this user. Run `mimawari topics`."
         return
@@ -144,9 +175,12 @@ def topic_faults(partitions: list[dict[str, Any]] | None, config: dict[str, str]
     if "compact" in config["cleanup.policy"]:
         fix = "Set cleanup.policy=delete with kafka-configs.sh."
         yield "warning", f"compacted, so a report can replace its comment, and old text stays. {fix}"
-    if 0 <= (kept := int(config["retention.ms"]) / 1000) < _LEAST_RETENTION.total_seconds():
-        fix = f"Raise retention.ms to {_LEAST_RETENTION.days} days or more with kafka-configs.sh."
+    if 0 <= (kept := int(config["retention.ms"]) / 1000) < least.total_seconds():
+        fix = f"Raise retention.ms to {least.total_seconds() / 3600:g} h or more with kafka-configs.sh."
         yield "warning", f"kept for {kept / 3600:.3g} h, and a longer outage loses events. {fix}"
     if (size := int(config["retention.bytes"])) >= 0:
         fix = "Make sure that holds your longest outage, or set retention.bytes=-1."
         yield "warning", f"kept up to {size:,} bytes a partition. {fix}"
+    if (size := int(config["max.message.bytes"])) < LARGEST_BATCH:
+        fix = f"Raise max.message.bytes to {LARGEST_BATCH} or more with kafka-configs.sh."
+        yield "warning", f"takes {size:,} bytes at once, and a larger batch would stop the outbox. {fix}"

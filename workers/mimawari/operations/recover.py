@@ -23,7 +23,7 @@ from mimawari.operations.recover_cases import lacks_text
 from mimawari.operations.recover_events import Replay
 from mimawari.operations.recover_topics import Topics, opened
 from mimawari.policy.case import Case
-from mimawari.progress import step
+from mimawari.progress import say, step
 from mimawari.settings import Settings
 from mimawari.store import tables
 from mimawari.store.clerk import Clerk
@@ -61,11 +61,6 @@ class Recovered:
         yield f"Events that offsets were rewound by: {self.rewound:,}"
 
     def warnings(self) -> Iterator[str]:
-        for topic in sorted(self.too_short):
-            yield (
-                f"What was read of {topic} starts after the backup. Give an earlier --since, or none. If Kafka's "
-                "retention has dropped the rest, restore a later backup."
-            )
         if self.textless:
             yield (
                 f"Decided comments whose text is not on the topic: {self.textless:,}. If they came over HTTP, write "
@@ -81,6 +76,12 @@ class Recovered:
 
 
 async def recover(settings: Settings, database: Database, since: datetime | None = None) -> Recovered:
+    if not (await database.schema())[0]:
+        raise MimawariError(
+            "The database is empty. Check `database_url`, and restore the backup first. "
+            "If there is no backup, run `mimawari migrate`, and then this takes back all that the topics hold."
+        )
+    await database.migrate()
     async with opened(settings) as topics:
         return await _Recovery(settings, database, topics, since).run()
 
@@ -115,7 +116,7 @@ class _Recovery:
             async for some, unreadable in self._decoded(partition, span, Decision):
                 taken = await self._under_policies(recover_decisions.take, some)
                 if follows_a_gap and some and some[0] in taken.decisions[:1]:
-                    done.too_short.add(partition.topic)
+                    self._starts_late(partition.topic)
                 follows_a_gap &= not some
                 done.decisions += len(taken.decisions)
                 done.by_patrol += sum(each.source == "patrol" for each in taken.decisions)
@@ -137,11 +138,20 @@ class _Recovery:
         async for records in self._topics.read(partition, span):
             found = await replay.take(records)
             if 0 < span.start < committed and span.start in found.news:
-                done.too_short.add(partition.topic)
+                self._starts_late(partition.topic)
             done.events += found.counts
             done.undecided += len(found.undecided)
             resume = min([resume, *found.undecided])
         return resume
+
+    def _starts_late(self, topic: str) -> None:
+        """Said at once: this run may be cut short, and to the next the record is no longer news."""
+        if topic not in self._done.too_short:
+            self._done.too_short.add(topic)
+            say(
+                f"Warning: What is read of {topic} starts after the backup. Give an earlier --since, or none. If "
+                "Kafka's retention has dropped the rest, restore a later backup. Another run will not say this again."
+            )
 
     async def _require_stillness(self, published: dict[TopicPartition, range]) -> None:
         await self._topics.require_no_workers()

@@ -1,6 +1,10 @@
 """Every metric that a role exports. No label holds text, and only `site` comes from an event."""
 
+from typing import get_args
+
 from prometheus_client import Counter, Gauge, Histogram
+
+from mimawari.events.outbound import Cause
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -24,6 +28,10 @@ REQUEST_SECONDS = Histogram(
 SIGNALS = Counter("mimawari_signals", "Comments that flame watch has read, repeats included.")
 LATE_SIGNALS = Counter("mimawari_late_signals", "Comments that came too late to count in their thread.")
 ALERTS = Counter("mimawari_flame_alerts", "Flame alerts that new comments raised or cleared.", ["state"])
+
+# Prometheus sees no rise in a series' first sample, so without a 0 before it, a first burst would raise no alert.
+for _cause in get_args(Cause):
+    DEAD_LETTERS.labels(_cause)
 
 # The monitor registers these, so that no other role exports a 0 that it has not measured.
 GROUP_LAG = Gauge("mimawari_group_lag", "Events that the workers have yet to store.", registry=None)

@@ -21,7 +21,7 @@ OUTBOUND = ("decisions", "signals", "alerts", "dead-letters")
 REPLAYED = ("mimawari-replayed", b"1")
 """The header of a dead letter that is sent again."""
 
-_LARGEST_BATCH = 1_040_000
+LARGEST_BATCH = 1_040_000
 """Room for the largest event, within Kafka's default limit on a batch."""
 
 
@@ -29,7 +29,8 @@ def brokers(settings: Settings) -> list[str]:
     if not settings.kafka:
         raise MimawariError("No Kafka is configured. Set MIMAWARI_KAFKA to host:port, or try `mimawari demo`.")
     addresses = [address.strip() for address in settings.kafka.split(",")]
-    if not all(re.fullmatch(r"([\w.-]+|\[[\w:.]+\])(:\d{1,5})?", address) for address in addresses):
+    parsed = (re.fullmatch(r"(?:[\w.-]+|\[[\w:.]+\])(?::(\d{1,5}))?", address) for address in addresses)
+    if not all(each and int(each[1] or 0) < 2**16 for each in parsed):
         raise MimawariError("`kafka` must be host:port, or several separated by commas, with no scheme.")
     return addresses
 
@@ -79,6 +80,8 @@ class Publisher:
     """Sends whole batches, at a fraction of the cost of sending each message."""
 
     def __init__(self, settings: Settings) -> None:
+        if settings.kafka:  # A wrong setting stops a role as it starts. Later, a server would run on with no relay.
+            connection(settings)
         self.settings = settings
         self._producer: Any = None
 
@@ -121,8 +124,8 @@ class Publisher:
                 **connection(self.settings),
                 acks="all",
                 enable_idempotence=True,
-                max_batch_size=_LARGEST_BATCH,
-                max_request_size=16 * _LARGEST_BATCH,
+                max_batch_size=LARGEST_BATCH,
+                max_request_size=16 * LARGEST_BATCH,
             )
             await self._producer.start()
         producer = self._producer
