@@ -9,6 +9,7 @@ from mimawari.cli import (
     conflict,
     dead_letters,
     drill,
+    drill_learning,
     evaluate,
     flame,
     keys,
@@ -19,7 +20,9 @@ from mimawari.cli import (
     operate,
     policy,
     privacy,
+    rejudge,
     roles,
+    train,
 )
 from mimawari.errors import MimawariError
 from mimawari.progress import say
@@ -34,15 +37,15 @@ app.command()(moderate.moderate)
 app.command()(moderate.demo)
 app.command()(flame.flame)
 app.command()(evaluate.evaluate)
-app.command()(learn.train)
-app.command()(learn.rejudge)
+app.command()(train.train)
+app.command()(rejudge.rejudge)
 app.add_typer(learn.app, name="learn")
 app.command()(roles.worker)
 app.command()(roles.watch)
 app.command()(roles.serve)
 app.command()(roles.triton)
 app.add_typer(operate.app)
-drill.drills.command("learning")(learn.drill)
+drill.drills.command()(drill_learning.learning)
 app.add_typer(drill.app)
 app.add_typer(labels.app, name="labels")
 app.add_typer(accounts.app, name="accounts")

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from mimawari.cli.labels import Endpoint, LlmName, connect
-from mimawari.cli.model import Model, Out
-from mimawari.cli.moderate import Encoding
+from mimawari.cli.options import Encoding, Model, Out, chosen_bundle
 from mimawari.errors import MimawariError
 from mimawari.progress import say, step
 
@@ -25,13 +24,11 @@ def pseudo(
 ) -> None:
     """Build a pseudo data set of opinions and their conflicts, for `model conflict`."""
     from mimawari.learning import pseudo, pseudo_files
-    from mimawari.scoring.build import serving_bundle
-    from mimawari.settings import load_settings
 
     if bool(opinions) == bool(topic) or bool(endpoint) != bool(llm) or (topic and not endpoint):
         raise MimawariError("Pass --opinions or --topic. A topic needs an LLM, which is --endpoint with --llm.")
     _new_folder(out)
-    bundle = serving_bundle(model or load_settings().model)
+    bundle = chosen_bundle(model)
     client = connect(endpoint, llm) if endpoint and llm else None
     texts = pseudo_files.read_texts(opinions, encoding) if opinions else []
     failure = None  # What the LLM has given by then is kept.
@@ -75,13 +72,11 @@ def conflict(
     from mimawari.evaluation.corpus import Corpus
     from mimawari.learning import pseudo, pseudo_files
     from mimawari.learning.conflict import refit
-    from mimawari.scoring.build import serving_bundle
     from mimawari.scoring.bundle import Bundle
-    from mimawari.settings import load_settings
 
     _new_folder(out)
     more = [pseudo.discussion(*pseudo_files.read(folder, encoding)) for folder in sets or ()]
-    bundle = serving_bundle(model or load_settings().model)
+    bundle = chosen_bundle(model)
     with step("Scoring the threads and fitting"):
         weights = bundle.weights("") | refit(bundle, Corpus(data, "train") if data else None, more)
     written = Bundle.write(out, bundle.manifest, weights)

@@ -1,15 +1,14 @@
 """Measure a model."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from mimawari.cli.model import Model
-from mimawari.cli.moderate import Encoding
+from mimawari.cli.options import Encoding, Model, chosen_bundle
 from mimawari.errors import MimawariError
+from mimawari.files.lines import print_lines
 from mimawari.progress import say, step
 
 _SOURCE = "Comments with `text` and `level` or `toxic`, as CSV or JSON Lines; or the folder of corpora."
@@ -34,12 +33,11 @@ def evaluate(
     from mimawari.evaluation.report import render
     from mimawari.evaluation.suite import Suite
     from mimawari.scoring.build import serving_bundle
-    from mimawari.settings import load_settings
 
     if not report.parent.is_dir() or report.suffix.lower() not in (".html", ".htm"):
         raise MimawariError(f"Cannot write {report}. Name an .html file in a folder that exists.")
     examples = None if source.is_dir() else read_labelled(source, encoding)
-    bundle = serving_bundle(model or load_settings().model)
+    bundle = chosen_bundle(model)
     suite, other = Suite(bundle), Suite(serving_bundle(peer)) if peer else None
     with step("Scoring"):
         if examples:
@@ -54,7 +52,7 @@ def evaluate(
             table.add_row(*(Text("" if row.get(name) is None else str(row[name])) for name in _COLUMNS))
         Console().print(table)
     else:
-        print("\n".join(map(json.dumps, figures)))
+        print_lines(figures)
     try:
         report.write_text(render(bundle, source.name if examples else f"the {split} splits", results), "utf-8")
     except OSError as error:

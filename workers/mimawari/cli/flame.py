@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mimawari.cli.model import Model
-from mimawari.cli.moderate import Encoding, Site
+from mimawari.cli.options import Encoding, Model, UsualSite, chosen_bundle
 from mimawari.files.lines import print_lines
 from mimawari.progress import step
 
@@ -18,18 +17,16 @@ def flame(
     ],
     model: Model = None,
     encoding: Encoding = "utf-8",
-    site: Site = "default",
+    site: UsualSite = "default",
 ) -> None:
     """Print each article's flame risk, the highest first, with no services. Exits with 1 if a row was bad."""
     from mimawari.files.reader import EventFile
     from mimawari.files.tally import Tally
-    from mimawari.scoring.build import serving_bundle
     from mimawari.scoring.in_process import InProcessScorer
-    from mimawari.settings import load_settings
     from mimawari.watch.file import flames, signals_in
 
     with EventFile(file, encoding, site) as rows:
-        scorer, tally = InProcessScorer(serving_bundle(model or load_settings().model)), Tally(rows)
+        scorer, tally = InProcessScorer(chosen_bundle(model)), Tally(rows)
         with step("Scoring the comments"):
             signals = asyncio.run(signals_in(rows, scorer, tally.fault))
     print_lines(sorted(flames(signals), key=lambda each: (-each.peak_risk, each.site, each.article_id)))

@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from mimawari.cli.model import need_train_extra
-from mimawari.cli.moderate import Encoding
+from mimawari.cli.options import Encoding
 from mimawari.errors import MimawariError
 from mimawari.progress import say
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast, get_args
 
 import typer
 
-from mimawari.cli.moderate import Encoding
+from mimawari.cli.options import Encoding, Model, Out
 from mimawari.errors import MimawariError
 from mimawari.learning.recipe import Ingredient, Recipe
 from mimawari.progress import say
@@ -21,8 +21,6 @@ app = typer.Typer(help=__doc__, no_args_is_help=True)
 Data = Annotated[
     Path, typer.Argument(exists=True, file_okay=False, help="The folder of corpora; see docs/training.md.")
 ]
-Out = Annotated[Path, typer.Option(file_okay=False, help="The folder to write.")]
-Model = Annotated[Path | None, typer.Option(help="A model bundle's folder. By default, the configured one.")]
 Base = Annotated[str | None, typer.Option(help="An encoder's name on huggingface.co, or its folder.")]
 Layers = Annotated[int | None, typer.Option(min=1, help="How many of the base's layers to keep.")]
 Epochs = Annotated[int, typer.Option(min=1)]

@@ -8,34 +8,32 @@ from typing import Annotated, Literal
 
 import typer
 
+from mimawari.cli.options import Encoding, Model, UsualSite, chosen_bundle
 from mimawari.places import resource
 
 _FILE = "Events as JSON Lines, or comments as CSV with a `text` column; - for standard input."
-Encoding = Annotated[str, typer.Option(help="The file's encoding, such as cp932 for Excel's Japanese CSV.")]
-Site = Annotated[str, typer.Option(help="The site, and so the policy, of rows that name none.")]
 
 
 def moderate(
     file: Annotated[Path, typer.Argument(help=_FILE)],
-    model: Annotated[Path | None, typer.Option(help="A model bundle's folder.")] = None,
+    model: Model = None,
     policy: Annotated[Path | None, typer.Option(help="A policy file.")] = None,
     explain: Annotated[Literal["ja", "en"] | None, typer.Option(help="Explain each flag, in this language.")] = None,
     encoding: Encoding = "utf-8",
-    site: Site = "default",
+    site: UsualSite = "default",
 ) -> None:
     """Decide on each comment in a file, with no services. Exits with 1 if a row was bad."""
     from mimawari.files import moderate as files
     from mimawari.files.display import Display
     from mimawari.files.reader import EventFile
     from mimawari.files.tally import Tally
-    from mimawari.scoring.build import serving_bundle
     from mimawari.scoring.in_process import InProcessScorer
     from mimawari.settings import load_settings
 
     settings = load_settings()
     policies = settings.model_copy(update={"policy": policy or settings.policy}).policies()
     with EventFile(file, encoding, site) as rows:
-        scorer, display, tally = InProcessScorer(serving_bundle(model or settings.model)), Display(explain), Tally(rows)
+        scorer, display, tally = InProcessScorer(chosen_bundle(model)), Display(explain), Tally(rows)
 
         async def decide_all() -> None:
             async with aclosing(files.moderate(rows, scorer, policies)) as chunks:
@@ -57,7 +55,7 @@ def demo(
     file: Annotated[Path | None, typer.Argument(help=f"{_FILE} By default, a sample.")] = None,
     once: Annotated[bool, typer.Option("--once", help="Print the decisions in the file's order, and stop.")] = False,
     encoding: Encoding = "utf-8",
-    site: Site = "default",
+    site: UsualSite = "default",
 ) -> None:
     """Start Kafka, Triton, a database, a worker and the console, send comments through them, and show the decisions."""
     from mimawari.events.decode import Refusal

@@ -1,7 +1,6 @@
-"""The commands that an operator runs."""
+"""The commands that run until they are stopped."""
 
 import signal
-import sys
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mimawari.errors import MimawariError
+from mimawari.progress import say
 
 if TYPE_CHECKING:
     from mimawari.settings import Settings
@@ -93,7 +93,7 @@ def triton(port: Annotated[int, typer.Option(min=1, max=65535, help="For gRPC, o
         server = Triton(Path(folder), bundle, port)
         server.follow(settings.database())
         stack.enter_context(server).wait()
-        print(f"Serving {bundle.version} at {server.address}; metrics on port {server.metrics_port}.", file=sys.stderr)
+        say(f"Serving {bundle.version} at {server.address}; metrics on port {server.metrics_port}.")
         while True:
             time.sleep(1)
             server.check()

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any, get_args
 
 import msgspec
@@ -94,12 +94,12 @@ def _interpret(fields: Mapping[str, Any], size: int) -> Event | Refusal:
     return event
 
 
-def parse_time(value: object) -> datetime | None:
-    """ISO 8601, or time since the epoch in seconds or any thousandth of them. None if it is neither."""
+def parse_time(value: object, zone: tzinfo = UTC) -> datetime | None:
+    """ISO 8601, in `zone` if it names none, or time since the epoch in s, ms, µs or ns. None if it is neither."""
     try:
         if isinstance(value, str) and not _EPOCH.fullmatch(value.strip()):
             moment = datetime.fromisoformat(_YEAR_FIRST.sub(_iso, value.strip().upper()))
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return moment if moment.tzinfo else moment.replace(tzinfo=zone)
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             return None
         seconds = float(value)
