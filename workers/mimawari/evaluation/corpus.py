@@ -4,7 +4,7 @@ import gzip
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -24,6 +24,11 @@ class Corpus:
 
     def __init__(self, folder: Path, split: str) -> None:
         self._folder, self._split = folder, split
+
+    @classmethod
+    def own(cls, split: str) -> Self:
+        """The project's written data, which needs no folder of corpora."""
+        return cls(resource("data"), split)
 
     def rows(self, name: str) -> list[dict[str, Any]]:
         path = (resource("data") if name in _OWN else self._folder) / f"{name}.jsonl.gz"

@@ -1,7 +1,6 @@
 """Fit the map from comments to opinion vectors, on pairs of comments with a level of conflict."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
@@ -164,7 +163,7 @@ def _product(speakers: Array, targets: Array, wanted: Array, weights: Array) -> 
 
 def refit(bundle: Bundle, data: Corpus | None, more: Sequence[Discussion] = ()) -> dict[str, Array]:
     """On the project's own threads, those of the corpora if there are any, and `more`."""
-    own, draw = Corpus(Path(), "train"), Random(0)
+    own, draw = Corpus.own("train"), Random(0)
     threads = own.rows("written_flames")
     threads += [lengthened(each, draw) for each in threads] + own.rows(WRITTEN_THREADS)[::_EVERY_NTH_THREAD]
     return fit(read(bundle, [*discussions(threads + (data.rows("news_threads") if data else [])), *more]))

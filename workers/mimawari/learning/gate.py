@@ -73,7 +73,7 @@ def gain(before: Array, after: Array, held_out: Sequence[Taught]) -> Gain:
 
 def judge(live: Bundle, candidate: Bundle, held_out: Sequence[Taught]) -> Findings:
     """Both must be built, and `can_tell` must hold."""
-    own = Corpus(resource("data"), "dev")
+    own = Corpus.own("dev")
     written = own.comments(WRITTEN_THREADS) + own.labelled("written_en")
     cases = list(map(json.loads, (resource("data") / "cases.jsonl").read_bytes().splitlines()))
     texts = [each.example.text for each in held_out] + [e.text for e in written] + [storable(e["text"]) for e in cases]

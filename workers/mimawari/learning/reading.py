@@ -12,7 +12,7 @@ from rich.progress import track
 
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
 from mimawari.events.text import fold
-from mimawari.places import cached, resource
+from mimawari.places import cached
 from mimawari.scoring.build import encoder_digest
 from mimawari.scoring.bundle import TOKENIZER, Array, Bundle
 from mimawari.scoring.encoder import best_encoder
@@ -48,7 +48,7 @@ class Reader:
 
     def anchors(self) -> tuple[Passages, Array]:
         """Some of the project's own text, on which a bundle is held to what it said before; and their vectors."""
-        own, random = Corpus(resource("data"), "train"), Random(0)
+        own, random = Corpus.own("train"), Random(0)
         kinds = {name: own.comments(name) if name == WRITTEN_THREADS else own.labelled(name) for name in _ANCHORS}
         passages = Passages(
             [fold(e.text) for name, count in _ANCHORS.items() for e in random.sample(kinds[name], count)]

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
@@ -28,7 +27,7 @@ _SPAM = "【在宅で月収50万円】スマホだけで稼げる方法を今だ
 def events() -> Iterator[Event]:
     """The same each time but for their times, so a second demo finds the queue as it was left."""
     draw, now = random.Random(0), datetime.now(UTC)
-    threads = [row for split in ("dev", "test") for row in Corpus(Path(), split).rows(WRITTEN_THREADS)]
+    threads = [row for split in ("dev", "test") for row in Corpus.own(split).rows(WRITTEN_THREADS)]
     for number, thread in enumerate(threads):
         article_id = f"story-{number}"
         yield Article(site=SITE, article_id=article_id, title=thread["title"], body=thread["body"])
@@ -71,7 +70,7 @@ def thread_events(thread: dict[str, Any], site: str, article_id: str, start: dat
 
 def _flames(now: datetime) -> Iterator[Event]:
     """Threads that have lasted until now, some of them in flames."""
-    for number, thread in enumerate(Corpus(Path(), "dev").rows("written_flames")[::3]):
+    for number, thread in enumerate(Corpus.own("dev").rows("written_flames")[::3]):
         start = now - timedelta(minutes=thread["comments"][-1]["minute"] + 1)
         yield from thread_events(thread, SITE, f"thread-{number}", start)
 
