@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from mimawari.events.signals import FlameAlert, SectionChange
+
 Measure = Literal["scores", "embedding", "new_words", "reverted", "missed"]
 Stage = Literal["shadow", "canary"]
 
@@ -39,3 +41,7 @@ class ModelChange(Struct, frozen=True, tag="model", tag_field="type"):
     model: Annotated[str | None, Meta(description="Null for the bundle that the operator has configured.")]
     state: Literal["shadow", "canary", "live", "withdrawn"]
     issued_at: datetime
+
+
+Alert = FlameAlert | SectionChange | DriftAlert | BrakeAlert | ModelChange
+"""All that the alert topic carries."""

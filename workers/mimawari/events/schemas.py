@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from mimawari.events.alerts import BrakeAlert, DriftAlert, ModelChange
+from mimawari.events.alerts import Alert
 from mimawari.events.inbound import Appeal, Article, Comment, Delete, Report
 from mimawari.events.outbound import DeadLetter, Decision
-from mimawari.events.signals import FlameAlert, SectionChange, Signals
+from mimawari.events.signals import Signals
 
 _BY_COMMENT = "Keyed by site and comment."
 # Each topic's messages, what Mimawari does with it, and its description.
@@ -16,11 +16,7 @@ _TOPICS: dict[str, tuple[Any, str, str]] = {
     "articles": (Article, "receive", "Keyed by site and article."),
     "decisions": (Decision, "send", f'{_BY_COMMENT} The key is a JSON pair: ["news","c1"].'),
     "signals": (Signals, "send", "From the workers to flame watch. Keyed by site and article."),
-    "alerts": (
-        FlameAlert | SectionChange | DriftAlert | BrakeAlert | ModelChange,
-        "send",
-        "Keyed by site and article, if any.",
-    ),
+    "alerts": (Alert, "send", "Keyed by site and article, if any."),
     "dead-letters": (DeadLetter, "send", "Keyed by the letter's id."),
 }
 

@@ -8,9 +8,8 @@ import msgspec
 from sqlalchemy import func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mimawari.events.outbound import message_key
 from mimawari.events.signals import Section, SectionChange
-from mimawari.store import audit, bulk, outbox, policies
+from mimawari.store import alerts, audit, bulk, policies
 from mimawari.store.tables import sections, sites
 
 
@@ -28,7 +27,7 @@ async def change(connection: AsyncConnection, site: str, article_id: str, state:
     if state != await state_of(connection, site, article_id) and (actor or not await connection.scalar(by_patrol)):
         made = SectionChange(site, article_id, seq or 0, state, "patrol" if actor else "rule", datetime.now(UTC))
         await bulk.upsert(connection, sections, [msgspec.structs.astuple(made)], sections.c.keys()[2:])
-        await outbox.post(connection, "alerts", [(message_key((site, article_id)), msgspec.json.encode(made))])
+        await alerts.post(connection, made)
         await audit.record(connection, site, actor or audit.AUTOMATION, f"section_{state}", article_id)
 
 

@@ -10,9 +10,8 @@ from sqlalchemy import delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.events.inbound import Key
-from mimawari.events.outbound import message_key
 from mimawari.events.signals import FlameAlert, Signal, Signals
-from mimawari.store import bulk, items, outbox, policies, sections
+from mimawari.store import alerts, bulk, items, outbox, policies, sections
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 from mimawari.store.tables import articles, attention, review_items, threads
@@ -129,7 +128,7 @@ async def _count(connection: AsyncConnection, counts: Counter[tuple[str, int]], 
 
 async def _act(connection: AsyncConnection, changes: Sequence[Change], now: datetime) -> list[FlameAlert]:
     """Publish the alerts, move the articles' items in the queues, and close sections where the policy says so."""
-    alerts = [
+    made = [
         FlameAlert(
             *key,
             "raised" if is_hot else "cleared",
@@ -140,9 +139,7 @@ async def _act(connection: AsyncConnection, changes: Sequence[Change], now: date
         )
         for n, (key, is_hot, point) in enumerate(changes)
     ]
-    await outbox.post(
-        connection, "alerts", [(message_key((e.site, e.article_id)), msgspec.json.encode(e)) for e in alerts]
-    )
+    await alerts.post(connection, *made)
     for (site, article_id), is_hot in {key: is_hot for key, is_hot, _ in changes}.items():
         waiting = select(review_items.c.site, review_items.c.comment_id).filter_by(site=site, article_id=article_id)
         docket = await Docket.lock(
@@ -153,4 +150,4 @@ async def _act(connection: AsyncConnection, changes: Sequence[Change], now: date
         await items.refresh(connection, cases, [], await items.opening_times(connection, docket.cases), now)
         if is_hot and (policy := (await policies.live(connection, site)).policy).close_flames and not policy.watch_only:
             await sections.change(connection, site, article_id, "closed", None)
-    return alerts
+    return made
