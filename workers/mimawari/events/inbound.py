@@ -10,7 +10,7 @@ MAX_TEXT = 20_000
 MAX_ID = 200
 MAX_REVISION = 2**53
 LEAD = 1000
-_EPOCH = datetime.fromtimestamp(0, UTC)
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID, extra_json_schema={"x-also": "integer"})]
 Revision = Annotated[int, Meta(ge=0, le=MAX_REVISION, description="An edit has a higher revision.")]
@@ -62,7 +62,7 @@ class Comment(_AboutComment, tag="comment", kw_only=True):
 
     def posted_at(self, received_at: datetime) -> datetime:
         """No later than its receipt, and no earlier than any database can hold."""
-        return max(_EPOCH, min(self.created_at or received_at, received_at))
+        return max(EPOCH, min(self.created_at or received_at, received_at))
 
 
 class Delete(_AboutComment, tag="delete", kw_only=True):

@@ -84,8 +84,8 @@ class Repository:
 
     async def follow(self, database_url: str, once: bool = False) -> None:
         """Until cancelled. It waits out an outage of the database, and meanwhile the repository stays as it is."""
-        database, patiently = Database(database_url), Patience()
-        try:
+        patiently = Patience()
+        async with Database(database_url) as database:
             await patiently("migrate", database.migrate)
             while True:
                 if cause := await patiently("follow_registry", partial(self.catch_up, database)):
@@ -93,8 +93,6 @@ class Repository:
                 if once:
                     return
                 await asyncio.sleep(_POLL * (10 if cause else 1))
-        finally:
-            await database.close()
 
     def _drop(self, number: int) -> None:
         for version in list(self.models.glob(f"*/{number}")):

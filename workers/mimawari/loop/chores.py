@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import func, select
 
 from mimawari.errors import MimawariError, Outage
+from mimawari.events.inbound import EPOCH
 from mimawari.events.reserved import RESERVED_SITES
 from mimawari.logs import logger
 from mimawari.loop import runs, samples, sets, stages, windows
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 log = logger(__name__)
 
-_EVER = datetime.fromtimestamp(0, UTC)
 _VERDICTS_AFTER_DRIFT = 20
 _WINDOWS_BETWEEN_RUNS = 6
 _A_SHADOW_WAITS = timedelta(days=7)
@@ -56,7 +56,7 @@ class Loop:
         """A window lasts until it has had its time, and enough comments."""
         now, ends = now or datetime.now(UTC), {e.site: e.ended_at for e in await windows.newest(self._database)}
         for site in await self._sites():
-            start = ends.get(site, _EVER)
+            start = ends.get(site, EPOCH)
             if now - start >= self._window and (sample := await samples.of_window(self._database, site, start, now)):
                 self._drift = self._drift or await asyncio.to_thread(self._new_drift)
                 await self._drift.close_window(site, await self._clerk.policy(site), sample, start, now)
@@ -69,8 +69,8 @@ class Loop:
         for site in await self._sites():
             wishes, stage = (await self._clerk.policy(site)).learning, site in states and states[site].stage
             past = await runs.latest(database, site, 10)
-            last = past[0].asked_at if past else _EVER
-            used = next((run.asked_at for run in past if run.state != "failed"), _EVER)
+            last = past[0].asked_at if past else EPOCH
+            used = next((run.asked_at for run in past if run.state != "failed"), EPOCH)
             rest = _A_SHADOW_WAITS if stage else self._window * (1 if site in drifting else _WINDOWS_BETWEEN_RUNS)
             if not wishes.retrain or stage == "canary" or now - last < rest:
                 continue

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.errors import MimawariError
-from mimawari.events.inbound import Key
+from mimawari.events.inbound import EPOCH, Key
 from mimawari.events.outbound import Action, Decision
 from mimawari.events.scores import Assessment
 from mimawari.policy.site import Policy
@@ -91,7 +91,7 @@ async def _beginning(database: Database, scope: Scope) -> datetime:
     """A little before the site first met that model or policy, if that is known."""
     named = {name: value for name in ("site", "model", "policy") if (value := getattr(scope, name))}
     ((began,),) = await database.read(select(func.min(regimes.c.began_at)).filter_by(**named))
-    return began - timedelta(hours=1) if began and len(named) > 1 else datetime.fromtimestamp(0, UTC)
+    return began - timedelta(hours=1) if began and len(named) > 1 else EPOCH
 
 
 async def _bases(connection: AsyncConnection, found: list[Decided]) -> dict[Key, Decision]:

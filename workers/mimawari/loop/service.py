@@ -22,17 +22,14 @@ _EVERY = 10
 
 async def run(settings: Settings) -> None:
     """Until cancelled."""
-    database, patiently = Database(settings.database()), Patience()
-    try:
-        await patiently("migrate", database.migrate)
+    async with Database(settings.database()) as database:
+        await Patience()("migrate", database.migrate)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(background.keep_running(settings, chores))
             while True:
                 with suppress(Outage):
                     await export(database)
                 await asyncio.sleep(min(_EVERY, settings.drift_window))
-    finally:
-        await database.close()
 
 
 async def export(database: Database) -> None:

@@ -9,6 +9,7 @@ from mimawari.errors import Rebuff
 from mimawari.events.outbound import DELIBERATE
 from mimawari.policy.decide import decide
 from mimawari.policy.rates import has_jumped
+from mimawari.policy.site import Policy
 from mimawari.store import articles, audit, brakes, history, rollouts
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
@@ -36,21 +37,24 @@ async def advance(database: Database, lineup: Lineup, site: str, state: State) -
             await rollouts.promote(database, site, state, audit.AUTOMATION)
     if is_due or state.stage == "canary" or shadow.compared >= _MOST_COMPARED:
         return is_due
+    return await _compare(database, lineup, site, state, policy)
 
-    # From the database, so that no worker waits for a candidate, and through whatever would serve it.
-    now = datetime.now(UTC)
+
+async def _compare(database: Database, lineup: Lineup, site: str, state: State, policy: Policy) -> bool:
+    """Some more comments in shadow, from the database, so that no worker waits for a candidate."""
+    assert state.candidate and state.shadow
+    shadow, now = state.shadow, datetime.now(UTC)
     async with database.reading() as connection:
         some, onward = await history.walk(connection, site, shadow.place, now, _AT_ONCE)
     if not (place := onward or (some and (some[-1].decision.decided_at, some[-1].case.comment_id, some[-1].case.seq))):
         return False
     some = [each for each in some if each.case.text and DELIBERATE.isdisjoint(each.decision.reasons)]
-    comments = [replace(each.case.comment(), article_id=None) for each in some]
-    under = [each.case.comment() for each in some]
-    inputs = scoring_inputs(under, await articles.leads(database, article_keys(under)))
+    comments = [each.case.comment() for each in some]
+    inputs = scoring_inputs(comments, await articles.leads(database, article_keys(comments)))
     sides = [await lineup.assess_with(number, *inputs) for number in (state.live, state.candidate)]
     after, policy = replace(shadow, place=place), replace(policy, braked_models=frozenset[str]())
     for comment, *assessments in zip(comments, *sides, strict=True):
-        old, new = (decide(comment, each, policy, now).meant for each in assessments)
+        old, new = (decide(replace(comment, article_id=None), each, policy, now).meant for each in assessments)
         after.compared += 1
         after.flagged = after.flagged[0] + (old != "allow"), after.flagged[1] + (new != "allow")
         after.hidden = after.hidden[0] + (old == "hide"), after.hidden[1] + (new == "hide")

@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Table, delete, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from mimawari.events.inbound import EPOCH
 from mimawari.store import audit, history, policies
 from mimawari.store.database import Database, alone
 from mimawari.store.docket import Docket
@@ -14,7 +15,7 @@ from mimawari.store.tables import dead_letters, feedback, holds, requests, revie
 
 MOST_DAYS = 36_500
 _AT_ONCE = 500
-_START: history.Place = datetime.fromtimestamp(0, UTC), "", 0
+_START: history.Place = EPOCH, "", 0
 
 
 async def days_kept(database: Database, site: str) -> int | None:

@@ -11,9 +11,9 @@ from tritonclient.grpc import InferInput, InferResult
 from tritonclient.utils import InferenceServerException
 
 from mimawari.errors import Outage
-from mimawari.events.scores import Assessment, Model
+from mimawari.events.scores import CONFIGURED, Assessment, Model
 from mimawari.scoring.replicas import ANSWERS_WITHIN, Replica, Replicas
-from mimawari.scoring.scorer import CONFIGURED, MAX_CHARACTERS, Fetch, Scorer, ScoringFailed, assessments, portions
+from mimawari.scoring.scorer import MAX_CHARACTERS, Fetch, Scorer, ScoringFailed, assessments, portions
 from mimawari.tls import client_context
 
 _ATTEMPTS = 3

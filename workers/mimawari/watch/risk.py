@@ -25,7 +25,8 @@ NOTE = np.dtype(
 """A signal, as a thread keeps it. A `parent` of 0 is none. `rank` is the number that its id ends in."""
 ORDER = ["at", "rank", "id"]
 """Sites that give times only to the minute mostly count their ids up."""
-RISK, DEVIATION, EXPRESSION, TOPICALITY, SPEED = range(5)
+RISK = 0
+"""Its column in `readings`. Deviation, expression, topicality and speed follow."""
 
 IDLE = 6 * 3600
 """Seconds after which a comment has no bearing on the next."""
