@@ -52,7 +52,9 @@ def rejudge(
             await scorer.close()
 
     repair = with_database(work)
-    print_lines({"from": k[0], "to": k[1], "comments": n, "examples": repair.examples[k]} for k, n in repair.shifts.items())
+    print_lines(
+        {"from": k[0], "to": k[1], "comments": n, "examples": repair.examples[k]} for k, n in repair.shifts.items()
+    )
     if not repair.tried + repair.left_alone:
         raise MimawariError(
             f"No current decision of {site} matches. Check the version, the policy's name and the times."

@@ -9,5 +9,7 @@ from mimawari.store import outbox
 
 
 async def post(connection: AsyncConnection, *alerts: Alert) -> None:
-    messages = [(message_key((each.site, getattr(each, "article_id", ""))), msgspec.json.encode(each)) for each in alerts]
+    messages = [
+        (message_key((each.site, getattr(each, "article_id", ""))), msgspec.json.encode(each)) for each in alerts
+    ]
     await outbox.post(connection, "alerts", messages)
