@@ -119,8 +119,9 @@ async def _fill(database):
     changed = {"comment_id": "left(md5(comment_id || :copy), 16)", "author_id": "author_id || :copy"}
     for table in (tables.comments, tables.decisions):
         await database.write(text(f"CREATE UNLOGGED TABLE first_{table.name} AS TABLE {table.name}"))
-        columns = ", ".join(changed.get(name, name) for name in table.c.keys())  # noqa: SIM118
-        copying = text(f"INSERT INTO {table.name} SELECT {columns} FROM first_{table.name}")
+        names = [each.name for each in table.c]
+        values = ", ".join(changed.get(name, name) for name in names)
+        copying = text(f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {values} FROM first_{table.name}")
         for copy in range(1, LARGE // 100_000):
             await database.write(copying.bindparams(copy=f"-{copy}"))
     await archive.settle(database)
