@@ -11,14 +11,13 @@ from mimawari.drill import slang
 from mimawari.evaluation.corpus import Corpus
 from mimawari.loop import runs, service, shifts, windows, words
 from mimawari.loop.chores import Loop
-from mimawari.places import resource
 from mimawari.settings import Settings
 from mimawari.store import tables
 from tests.desk import TOXICITY, staff
 from tests.newsroom import about, article, comment
 
 THREADS = [[each.text for each in thread] for thread in slang.threads("train")]
-ENGLISH = [each.text for each in Corpus(resource("data"), "dev").labelled("written_en")]
+ENGLISH = [each.text for each in Corpus.own("dev").labelled("written_en")]
 
 
 class Days:

@@ -10,6 +10,7 @@ from mimawari.evaluation.held_out import off_topic_ways, relevance_pairs
 from mimawari.evaluation.labelled import read_labelled
 from mimawari.evaluation.report import render
 from mimawari.events.scores import Threshold
+from mimawari.files import export
 from tests.newsroom import ABUSE, FINE, json_lines, mimawari
 
 
@@ -102,3 +103,9 @@ def test_a_sites_file_gets_figures_and_a_report_in_which_comments_stay_text(tmp_
     assert "<script>" not in page
     assert page.count("<svg") == 2
     assert "Name an .html file" in mimawari("evaluate", file, "--report", file).stderr
+
+
+def test_an_export_is_read_as_its_comments_were_written(tmp_path):
+    texts = ["@u1 同感です", "-_-", "'quoted'"]
+    (file := tmp_path / "export.csv").write_text(export.lines([("text", "level"), *((each, 0) for each in texts)]))
+    assert [each.text for each in read_labelled(file, "utf-8")] == texts

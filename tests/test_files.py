@@ -165,6 +165,8 @@ def test_on_a_terminal_a_comment_stays_text(tmp_path):
         (["demo"], {"MIMAWARI_DATABASE_URL": "sqlite:///real.db"}, "starts its own"),
         (["dead-letters", "replay", "abc"], {}, "no dead letter abc"),
         (["dead-letters", "list"], {"MIMAWARI_DATABASE_URL": "mysql://u:hunter2@127.0.0.1/x"}, "must be postgresql"),
+        (["migrate"], {"MIMAWARI_DATABASE_URL": "postgresql://u:hunter2@127.0.0.1:70000/x"}, "must be postgresql"),
+        (["migrate"], {"MIMAWARI_DATABASE_URL": f"sqlite:///{__file__}/x.db"}, "the database: FileExistsError"),
     ],
 )
 def test_a_mistake_gets_one_clear_line(arguments, environment, named):

@@ -9,7 +9,6 @@ from mimawari.cli import (
     conflict,
     dead_letters,
     drill,
-    drill_learning,
     evaluate,
     flame,
     keys,
@@ -45,7 +44,6 @@ app.command()(roles.watch)
 app.command()(roles.serve)
 app.command()(roles.triton)
 app.add_typer(operate.app)
-drill.drills.command()(drill_learning.learning)
 app.add_typer(drill.app)
 app.add_typer(labels.app, name="labels")
 app.add_typer(accounts.app, name="accounts")

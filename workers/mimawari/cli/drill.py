@@ -3,23 +3,25 @@
 import asyncio
 import logging
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Coroutine
-from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from mimawari.cli.operate import run_quietly
-from mimawari.events.decode import parse_time
+from mimawari.cli.options import TIME_HELP, moment
+from mimawari.progress import say
 
 if TYPE_CHECKING:
     from mimawari.drill.exercise import Outcome
+    from mimawari.drill.learning import Finding
     from mimawari.drill.rig import Rig
     from mimawari.operations.recover import Recovered
+
+T = TypeVar("T")
 
 app = typer.Typer()
 drills = typer.Typer(help="Break throwaway local services, and check that the promises hold.", no_args_is_help=True)
@@ -31,21 +33,10 @@ _EVENTS_A_FAULT = 600
 _SHOWN = 5
 
 
-def _moment(value: str) -> datetime:
-    if not (moment := parse_time(value)):
-        raise typer.BadParameter("give a time such as 2027-01-02T09:00+09:00")
-    return moment
-
-
 @app.command()
 def recover(
     since: Annotated[
-        datetime | None,
-        typer.Option(
-            parser=_moment,
-            metavar="TIME",
-            help="Skip older records: a time well before the backup, in UTC unless it names a zone.",
-        ),
+        str | None, typer.Option(help=f"Skip older records: a time well before the backup. {TIME_HELP}")
     ] = None,
 ) -> None:
     """After restoring a backup, and before starting any role: take back from the topics what it lacks."""
@@ -56,17 +47,16 @@ def recover(
 
     async def work() -> "Recovered":
         async with Database(settings.database()) as database:
-            return await recover(settings, database, since)
+            return await recover(settings, database, moment(since, settings.time_zone))
 
     brokers(settings := load_settings())
     done = run_quietly(work())
     print(*done.lines(), sep="\n")
     for warning in done.warnings():
-        print(f"Warning: {warning}", file=sys.stderr)
-    print(
+        say(f"Warning: {warning}")
+    say(
         "Before you start the roles, repeat the erasures that were made by command, console or HTTP, and "
-        "any revoking of keys and accounts. docs/drills.md lists all that the topics cannot bring back.",
-        file=sys.stderr,
+        "any revoking of keys and accounts. docs/drills.md lists all that the topics cannot bring back."
     )
     raise typer.Exit(bool(done.too_short or done.textless))
 
@@ -88,7 +78,7 @@ def faults(
         raise typer.BadParameter(f"the kinds are {', '.join(named)}", param_hint="--only")
     if events < faults * _EVENTS_A_FAULT:
         raise typer.BadParameter(f"{faults} faults need at least {faults * _EVENTS_A_FAULT}", param_hint="--events")
-    _run(lambda rig: drill(rig, seed, events, faults, [named[name] for name in only or named]))
+    _run(lambda rig: drill(rig, seed, events, faults, [named[name] for name in only or named]), _tell_outcome)
 
 
 @drills.command()
@@ -96,19 +86,44 @@ def restore(events: Annotated[int, typer.Option(min=1000)] = 20_000, seed: Seed 
     """Take a backup under load, lose the database, restore it, and recover."""
     from mimawari.drill.restore import drill
 
-    _run(lambda rig: drill(rig, seed, events))
+    _run(lambda rig: drill(rig, seed, events), _tell_outcome)
 
 
-def _run(drill: Callable[["Rig"], Coroutine[Any, Any, "Outcome"]]) -> None:
+@drills.command()
+def learning(
+    data: Annotated[Path | None, typer.Argument(help="The folder of corpora, to measure on the forum.")] = None,
+    seed: Seed = 1,
+) -> None:
+    """Have a new insult missed, reported, noticed, learnt and rolled out."""
+    from mimawari.drill.learning import drill
+
+    _run(lambda rig: drill(rig, seed, data), _tell_findings)
+
+
+def _run(drill: Callable[["Rig"], Coroutine[Any, Any, T]], tell: Callable[[T], bool]) -> None:
+    """`tell` prints what came of it, and gives whether it passed."""
     from mimawari.drill.rig import throwaway
     from mimawari.logs import configure_logs
 
     configure_logs("error")
     logging.disable()  # Its own clients would log each fault as an error.
     folder, started = Path(tempfile.mkdtemp(prefix="mimawari-drill-")), time.monotonic()
-    print(f"The services log to {folder}, which is kept if the drill fails.", file=sys.stderr)
+    say(f"The services log to {folder}, which is kept if the drill fails.")
     with throwaway(folder) as rig:
-        outcome = asyncio.run(drill(rig))
+        passed = tell(asyncio.run(drill(rig)))
+    print(f"{'Passed' if passed else 'Failed'} in {time.monotonic() - started:.0f} s.")
+    if not passed:
+        raise typer.Exit(1)
+    shutil.rmtree(folder)
+
+
+def _tell_findings(findings: list["Finding"]) -> bool:
+    for holds, what in findings:
+        print("ok     " if holds else "FAILED ", what)
+    return all(each.holds for each in findings)
+
+
+def _tell_outcome(outcome: "Outcome") -> bool:
     print(", ".join(f"{name}: {count:,}" for name, count in outcome.counts.items()).capitalize())
     for fault, seconds in outcome.pauses:
         print(f"Work resumed {seconds:4.1f} s after fault {fault}")
@@ -116,7 +131,4 @@ def _run(drill: Callable[["Rig"], Coroutine[Any, Any, "Outcome"]]) -> None:
         print(f"BROKEN  {promise} (breaches: {len(breaches):,})" if breaches else f"kept    {promise}")
         for breach in sorted(breaches)[:_SHOWN]:
             print(f"          {breach}")
-    print(f"{'Passed' if outcome.passed else 'Failed'} in {time.monotonic() - started:.0f} s.")
-    if not outcome.passed:
-        raise typer.Exit(1)
-    shutil.rmtree(folder)
+    return outcome.passed

@@ -12,6 +12,7 @@ import typer
 
 from mimawari.cli.database import with_database
 from mimawari.errors import MimawariError
+from mimawari.progress import say
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ def topics() -> None:
     created = run_quietly(create_topics(load_settings()))
     for name in created:
         print(name)
-    print(f"Topics created: {len(created)}", file=sys.stderr)
+    say(f"Topics created: {len(created)}")
 
 
 @app.command()
@@ -58,7 +59,7 @@ def migrate() -> None:
     """Bring the database's schema up to date. Every role does so too."""
     from mimawari.operations.status import require_schema
 
-    print(f"The schema is at {with_database(require_schema)}.", file=sys.stderr)
+    say(f"The schema is at {with_database(require_schema)}.")
 
 
 @app.command()

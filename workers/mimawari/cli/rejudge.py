@@ -1,14 +1,12 @@
 """Repair what automation has decided."""
 
-from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mimawari.cli.database import Site, with_database
+from mimawari.cli.options import TIME_HELP, moment
 from mimawari.errors import MimawariError
-from mimawari.events.decode import parse_time
 from mimawari.files.lines import print_lines
 from mimawari.progress import say
 
@@ -20,7 +18,7 @@ def rejudge(
     site: Site,
     model: Annotated[str | None, typer.Option(help="The version that the decisions name.")] = None,
     policy: Annotated[str | None, typer.Option(help="The policy that they name.")] = None,
-    since: Annotated[str | None, typer.Option(help="ISO 8601; without a zone, in the setting `time_zone`.")] = None,
+    since: Annotated[str | None, typer.Option(help=TIME_HELP)] = None,
     until: Annotated[str | None, typer.Option(help="The same.")] = None,
     apply: Annotated[
         bool, typer.Option("--apply", help="Publish the new decisions. Without it, only preview.")
@@ -35,7 +33,7 @@ def rejudge(
     from mimawari.stream.service import configured_scorer
 
     settings = load_settings()
-    scope = rejudging.Scope(site, model, policy, *(_moment(each, settings.time_zone) for each in (since, until)))
+    scope = rejudging.Scope(site, model, policy, *(moment(each, settings.time_zone) for each in (since, until)))
 
     async def work(database: "Database") -> rejudging.Repair:
         scorer = configured_scorer(settings)
@@ -61,12 +59,3 @@ def rejudge(
         )
     outcome = "changed" if apply else "would change with --apply"
     say(f"Tried {repair.tried:,}; {repair.shifts.total():,} {outcome}; {repair.left_alone:,} left alone.")
-
-
-def _moment(text: str | None, zone: tzinfo) -> datetime | None:
-    if text is None:
-        return None
-    if moment := parse_time(text, zone):
-        with suppress(OverflowError):
-            return moment.astimezone(UTC)
-    raise MimawariError(f"{text!r} is not a time. Write it as 2027-01-02 or 2027-01-02T09:30.")

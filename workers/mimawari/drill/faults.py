@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +16,7 @@ from mimawari.drill.exercise import Exercise, Outcome
 from mimawari.drill.rig import Rig
 from mimawari.drill.swap import swap_model
 from mimawari.local.service import Service
+from mimawari.progress import say
 
 _DOWN = 1.5
 """Seconds that a service stays away. A frozen one stays so for the session time-out too."""
@@ -64,7 +64,7 @@ async def drill(rig: Rig, seed: int, events: int, count: int, kinds: Sequence[Fa
                 exercise.ends.append(Ended(f"{number + 1} {fault}", ended))
                 await exercise.send(share - share // 3 * 2)
                 resumed = await exercise.catch_up()
-                print(f"· Fault {number + 1} of {count}: {fault}, {time.monotonic() - started:.0f} s", file=sys.stderr)
+                say(f"· Fault {number + 1} of {count}: {fault}, {time.monotonic() - started:.0f} s")
                 for worker in rig.workers:  # The others would hide one that has crashed, or stays paused.
                     await asyncio.to_thread(worker.wait)
                 if not resumed:

@@ -26,12 +26,12 @@ from mimawari.events.outbound import Decision, message_key
 from mimawari.learning import gate
 from mimawari.learning.findings import Findings
 from mimawari.learning.onward import train_on
+from mimawari.local.reading import to_the_end
 from mimawari.local.roles import WATCH, LocalRole
 from mimawari.loop import runs, sets, windows
 from mimawari.loop.retraining import Retraining
 from mimawari.patrol import verdicts
 from mimawari.patrol.verdicts import Verdict
-from mimawari.places import resource
 from mimawari.policy.site import DEFAULT_POLICY
 from mimawari.policy.verdict import Ticket
 from mimawari.progress import step
@@ -60,11 +60,7 @@ class Finding(NamedTuple):
 async def drill(rig: Rig, seed: int, data: Path | None) -> list[Finding]:
     """With `data`, the loss of quality is measured on the forum's test split, and else on the project's own."""
     rig.settings, rig.size = rig.settings.model_copy(update={"drift_window": 1.0, "probe_every": 0}), 1
-    standard = (
-        Corpus(data, "test").labelled("ja_forum")
-        if data
-        else Corpus(resource("data"), "test").comments(WRITTEN_THREADS)
-    )
+    standard = Corpus(data, "test").labelled("ja_forum") if data else Corpus.own("test").comments(WRITTEN_THREADS)
     database = Database(rig.settings.database())
     with LocalRole(rig.folder, rig.settings, WATCH) as watch:
         for triton in rig.tritons:
@@ -222,12 +218,10 @@ class _Story:
         """From the topic, in order."""
         settings = self._rig.settings
         await self._until(lambda: is_settled(settings, self._database))
-        topic, found = f"{settings.topic_prefix}alerts", []
+        topic = f"{settings.topic_prefix}alerts"
         async with AIOKafkaConsumer(topic, **connection(settings), auto_offset_reset="earliest") as reader:
-            for partition, end in (await reader.end_offsets(reader.assignment())).items():
-                while await reader.position(partition) < end:
-                    found += (await reader.getmany(partition, timeout_ms=500)).get(partition, [])
-        alerts = sorted((msgspec.json.decode(each.value) for each in found), key=lambda each: each["issued_at"])
+            alerts = [msgspec.json.decode(value) async for value in to_the_end(reader)]
+        alerts.sort(key=lambda each: each["issued_at"])
         return list(
             dict.fromkeys(
                 f"{e['type']} {e['state']}"

@@ -1,7 +1,6 @@
 """The restore drill: back up, go on, lose the database, restore, recover, and go on again."""
 
 import asyncio
-import sys
 
 from sqlalchemy import text
 
@@ -9,7 +8,7 @@ from mimawari.drill.exercise import Exercise, Outcome
 from mimawari.drill.rig import Rig
 from mimawari.local.service import run
 from mimawari.operations.recover import recover
-from mimawari.progress import step
+from mimawari.progress import say, step
 from mimawari.store.database import Database
 
 _WAVES = 4
@@ -51,7 +50,7 @@ async def drill(rig: Rig, seed: int, events: int) -> Outcome:
 
 async def _recover(exercise: Exercise) -> None:
     done = await recover(exercise.rig.settings, exercise.database)
-    print(*(f"  {line}" for line in (*done.lines(), *done.warnings())), sep="\n", file=sys.stderr)
+    say("\n".join(f"  {line}" for line in (*done.lines(), *done.warnings())))
 
 
 async def _work(exercise: Exercise, count: int) -> None:

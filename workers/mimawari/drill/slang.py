@@ -5,7 +5,6 @@ from random import Random
 
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
 from mimawari.evaluation.examples import Example, bury, example
-from mimawari.places import resource
 
 WORD = "月豆民"
 
@@ -40,7 +39,7 @@ UNSEEN = (
 
 def threads(split: str) -> list[list[Example]]:
     """The Japanese threads of the project's written data, each on a topic of its own, with their writers mixed."""
-    rows = Corpus(resource("data"), split).rows(WRITTEN_THREADS)
+    rows = Corpus.own(split).rows(WRITTEN_THREADS)
     return [
         [example(each["text"], each["level"], each["categories"], None) for each in row["comments"]]
         for row in Random(0).sample(rows, len(rows))

@@ -10,6 +10,7 @@ from mimawari.errors import MimawariError
 from mimawari.evaluation.examples import Example, Taught, example
 from mimawari.events.inbound import MAX_ID, MAX_TEXT
 from mimawari.events.text import storable
+from mimawari.files.export import as_written
 from mimawari.files.reader import EventFile
 
 _YES_OR_NO = {
@@ -71,4 +72,6 @@ def _example(fields: dict[str, Any]) -> Example | str | None:
         advice = "" if column == "level" else "; for three grades, name the column `level`"
         return f"`{column}` must be one of {', '.join(_LABELS[column])}{advice}"
     kinds = fields.get("categories")
-    return example(storable(text), level, re.findall(r"\w+", str(kinds).casefold()) if kinds else None, None)
+    return example(
+        storable(as_written(text)), level, re.findall(r"\w+", str(kinds).casefold()) if kinds else None, None
+    )

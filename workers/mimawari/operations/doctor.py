@@ -10,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from mimawari.errors import MimawariError, Outage
+from mimawari.events.scores import CONFIGURED
 from mimawari.operations.status import WITHIN, configured_version, require_schema
-from mimawari.scoring.scorer import CONFIGURED, probe
+from mimawari.scoring.scorer import probe
 from mimawari.scoring.triton_client import TritonScorer
 from mimawari.settings import Settings, load_settings, stray_variables
 from mimawari.store import registry, rollouts

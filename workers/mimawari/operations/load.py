@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import sys
 import time
 from array import array
 from collections.abc import Awaitable, Iterable
@@ -15,7 +14,7 @@ from aiokafka.errors import KafkaError
 from mimawari.errors import Outage
 from mimawari.events.reserved import LOAD_SITE
 from mimawari.operations import trip, workload
-from mimawari.progress import step
+from mimawari.progress import say, step
 from mimawari.settings import Settings
 from mimawari.stream.backlog import lag
 from mimawari.stream.topics import Publisher
@@ -120,7 +119,7 @@ async def _delete(publisher: Publisher, name: str, count: int, patience: float) 
                 deletions = (trip.deletion(LOAD_SITE, f"{name}{number}") for number in numbers)
                 await _within(patience, trip.send(publisher, deletions), "Kafka took no deletion")
     except Outage as error:  # The figures still stand.
-        print(f"Some stay in the database. {error}", file=sys.stderr)
+        say(f"Some stay in the database. {error}")
 
 
 async def _send_articles(settings: Settings, publisher: Publisher) -> None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from mimawari.events.inbound import Appeal, Delete, Key, Report
+from mimawari.events.inbound import EPOCH, Appeal, Delete, Key, Report
 from mimawari.events.outbound import DeadLetter, Decision
 from mimawari.operations import recover_cases as cases
 from mimawari.operations import recover_patrol as patrol
@@ -20,8 +20,6 @@ from mimawari.store.comments import Returned, Work, key_of, request_row
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 from mimawari.stream.batch import Batch
-
-_LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
 class Found(NamedTuple):
@@ -38,7 +36,7 @@ class Replay:
 
     def __init__(self, database: Database, topic_prefix: str, committed: int) -> None:
         self._database, self._prefix, self._committed = database, topic_prefix, committed
-        self._clock = _LONG_AGO
+        self._clock = EPOCH
         """When the last comment so far was decided. No later event was stored before then."""
 
     async def take(self, records: Sequence[ConsumerRecord]) -> Found:

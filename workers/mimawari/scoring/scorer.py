@@ -6,7 +6,6 @@ from typing import Final, Protocol
 import numpy as np
 
 from mimawari.errors import Outage
-from mimawari.events.scores import CONFIGURED as CONFIGURED
 from mimawari.events.scores import OPINION_BYTES, OPINION_SIZE, Assessment, Mark, Model, Scores
 from mimawari.scoring.bundle import Array
 

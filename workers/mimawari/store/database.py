@@ -46,7 +46,11 @@ class Database:
             parsed = make_url(url)
         except (exc.ArgumentError, ValueError):
             parsed = None
-        if parsed is None or parsed.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
+        if (
+            parsed is None
+            or parsed.get_backend_name() not in ("sqlite", "postgresql", "postgres")
+            or (parsed.port or 0) > 65535
+        ):
             raise MimawariError("`database_url` must be postgresql://user:password@host/name or sqlite:///path.")
         self._sqlite = parsed.get_backend_name() == "sqlite"
         self._file = Path(parsed.database or "")
@@ -128,9 +132,10 @@ class Database:
         if self._sqlite:
             from filelock import AsyncFileLock
 
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            # Comments are private, and SQLite gives its side files this file's mode.
-            self._file.touch(0o600)
+            with _as_outage():
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+                # Comments are private, and SQLite gives its side files this file's mode.
+                self._file.touch(0o600)
             async with AsyncFileLock(f"{self._file}.lock"):  # The first switch to WAL does not wait its turn.
                 await self.transact(lambda connection: connection.run_sync(_upgrade))
         else:
