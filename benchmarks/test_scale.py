@@ -4,16 +4,18 @@ import asyncio
 import json
 import resource
 import time
-from itertools import islice
+from itertools import count, islice
 
 import msgspec
 import numpy as np
+import pytest
 from sqlalchemy import text
 
 from benchmarks import archive, workload
 from benchmarks.rig import Rig, processes
 from benchmarks.test_stream import CONSTANT, seconds
 from mimawari.events.inbound import Comment
+from mimawari.local.postgres import Postgres
 from mimawari.local.roles import SERVER, WATCH
 from mimawari.policy.case import Scored
 from mimawari.store import tables
@@ -23,13 +25,16 @@ from tests.newsroom import metric, mimawari
 
 SOAK_MINUTES, SOAK_RATE = 10, 300
 USUAL_RATE, BURST_SECONDS = 10, 30
-LARGE = 5_000_000
+LARGE, ROUND = 5_000_000, 80_000
+TUNED = {"shared_buffers": "2GB", "max_wal_size": "16GB", "checkpoint_timeout": "15min"}
+"""As in the Compose file."""
 
 
 def megabytes(service):
     return sum(each.memory_full_info().pss for each in processes(service)) // 10**6
 
 
+@pytest.mark.timeout(1200)
 def test_a_soak_leaves_memory_flat(benchmark, report, new_settings, start_worker, triton):
     """Every role, with a drift window each ten seconds, so that the loop does days' worth of them."""
     settings, readings, delays = new_settings(drift_window=10, probe_every=0), [], []
@@ -68,23 +73,37 @@ def test_a_burst_on_one_article_is_shared_by_all_workers(benchmark, report, new_
     assert min(shares) > 0.25
 
 
-def test_writes_into_tables_of_five_million_comments(benchmark, report, new_settings, start_worker):
-    """A worker with constant scoring on a large database and on an empty one, in turns. Ids come in no order."""
-    small, large = new_settings(), new_settings()
-    sizes = asyncio.run(_fill(Database(large.database())))
-    rates = {"empty": [], "large": []}
-    with Rig(small, start_worker, CONSTANT) as empty, Rig(large, start_worker, CONSTANT) as full:
+@pytest.mark.timeout(1800)
+def test_writes_into_tables_of_five_million_comments(benchmark, report, new_settings, start_worker, tmp_path):
+    """A worker with constant scoring on a large database and on an empty one, in turns."""
+    names, ratios = count(), {}
+    with Postgres(tmp_path) as postgres:
+        postgres.wait()
+        small, large = (new_settings(database_url=postgres.create_database()) for _ in range(2))
+        report(bytes_a_comment=asyncio.run(_fill(Database(large.database()))))
+        with Rig(small, start_worker, CONSTANT) as empty, Rig(large, start_worker, CONSTANT) as full:
 
-        def rounds():
-            for number in range(5):
-                for name, rig in (("empty", empty), ("large", full)):
-                    rig.load(_scattered(workload.comments(50_000, name=f"r{number}-")))
-                    rates[name].append(round(50_000 / seconds(rig.wait)))
+            def rate(rig, ids):
+                rig.load(ids(workload.comments(ROUND, name=f"r{next(names):03}-")))
+                return round(ROUND / seconds(rig.wait))
 
-        benchmark.pedantic(rounds, rounds=1)
-    ratio = np.median(rates["large"]) / np.median(rates["empty"])
-    report(events_per_second=rates, ratio=round(ratio, 2), bytes_a_comment=sizes)
-    assert ratio > 0.85
+            def compare(case, ids):
+                rates = np.array([[rate(rig, ids) for rig in (empty, full)] for _ in range(5)])
+                theirs, ours = np.median(rates, axis=0).tolist()
+                ratios[case] = ours / theirs
+                report(**{case: {"empty": theirs, "large": ours, "rounds": rates.tolist()}})
+
+            def rounds():
+                compare("ids that count up", iter)
+                compare("random ids", _scattered)
+                asyncio.run(_tune(Database(large.database())))
+                postgres.stop()
+                postgres.start()
+                postgres.wait()
+                compare("random ids, tuned", _scattered)
+
+            benchmark.pedantic(rounds, rounds=1)
+    assert min(ratios["ids that count up"], ratios["random ids, tuned"]) > 0.85
 
 
 def test_training_on_2000_and_20000_labels(benchmark, report, tmp_path):
@@ -106,6 +125,12 @@ def test_training_on_2000_and_20000_labels(benchmark, report, tmp_path):
 
 def _scattered(events):
     return (each | {"comment_id": f"{hash(each['comment_id']) % 2**64:016x}"} for each in events)
+
+
+async def _tune(database):
+    async with database, database.reading() as connection:
+        for name, value in TUNED.items():
+            await connection.execute(text(f"ALTER SYSTEM SET {name} = '{value}'"))
 
 
 async def _fill(database):

@@ -117,7 +117,13 @@ services:
     user: postgres
     tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
     shm_size: 256mb
-    command: [postgres, -c, max_connections=300]
+    command:
+      - postgres
+      - --max_connections=300
+      # Random comment ids touch every page of the indexes, and each checkpoint has those logged whole again.
+      - --shared_buffers=2GB
+      - --max_wal_size=16GB
+      - --checkpoint_timeout=15min
     environment:
       POSTGRES_USER: mimawari
       POSTGRES_PASSWORD: *database-password
