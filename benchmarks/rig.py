@@ -1,6 +1,7 @@
 """A running worker, and ways to load and time it from outside."""
 
 import asyncio
+import gc
 from pathlib import Path
 
 import psutil
@@ -73,7 +74,10 @@ class Rig:
 
     def open_loop(self, events, rate):
         """Send on a fixed schedule, as `mimawari load` does, and give its figures."""
-        figures = self._run(Run(self._settings, self.site.publisher).measure(list(events), rate))
+        events = list(events)
+        gc.freeze()  # A full collection in this large process would count as the stream's delay.
+        figures = self._run(Run(self._settings, self.site.publisher).measure(events, rate))
+        gc.unfreeze()
         self._sent += figures.sent
         return figures
 
