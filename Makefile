@@ -10,7 +10,7 @@ demo: .venv/.serving
 	@exec $(BIN)/mimawari demo
 
 test: .venv/.developing
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 check: .venv/.developing
 	$(BIN)/ruff check .
