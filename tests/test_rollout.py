@@ -300,6 +300,7 @@ async def test_a_kept_repository_follows_the_registry_and_an_upgrade(desk, bundl
     await repository.Repository(models.parent, bundle).catch_up(desk.database)
     names = "bert", "moderate", "relevance", "toxicity"
     assert served() == {(name, *each) for name in names for each in (("1", bundle.version), ("2", version_of(*files)))}
+    assert {each.stat().st_nlink for each in models.parent.glob("bundles/*/*")} == {1}, "or Triton reloads for others"
     (models / "bert" / "config.pbtxt").write_text("old")
     await rollouts.roll_back(desk.database, "news", await rollouts.state(desk.database, "news"), "lead")
     monkeypatch.setattr(repository, "_LINGER", 0)

@@ -11,7 +11,7 @@ from mimawari.errors import MimawariError
 from mimawari.events.scores import CONFIGURED
 from mimawari.logs import logger
 from mimawari.places import resource
-from mimawari.scoring.build import share, unpacked
+from mimawari.scoring.build import unpacked
 from mimawari.scoring.bundle import Bundle
 from mimawari.store import registry, rollouts
 from mimawari.store.database import Database
@@ -40,7 +40,10 @@ class Repository:
         bundles = {CONFIGURED: self._configured, **bundles}
         for bundle in bundles.values():
             if not (kept := self._bundles / bundle.version).exists():
-                share(bundle, self._stage(), (each.name for each in bundle.folder.iterdir() if each.is_file()))
+                # Copies: Triton reloads a model whenever a file of it gains or loses a hard link.
+                staged = self._stage()
+                for file in filter(Path.is_file, bundle.folder.iterdir()):
+                    shutil.copyfile(file, staged / file.name)
                 self._place(kept)
         for source in (config.parent for config in sources):
             is_new = not (model := self.models / source.name).exists()
