@@ -121,7 +121,8 @@ async def measure(site, url, report):
         return bool(await site.database.read(query))
 
     form = {"base": "default", "max_links": 2, "audit_rate": 1, "second_review_rate": 2, "hide_toxicity": 0.8}
-    await admin.submit("/policy/draft", **form)
+    drafted = await admin.submit("/policy/draft", **form, new_verdicts=1000, daily_questions=0)
+    assert drafted.status_code == 303
     testing = asyncio.create_task(
         milliseconds(eventually(lambda: rows(select(tables.drafts).filter_by(finished=True)), 300))
     )

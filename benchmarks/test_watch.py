@@ -41,7 +41,7 @@ def watch_rate(settings, start_worker, count, articles, batch):
     async def run():
         async with Site(settings) as site:
             watch, messages = start_worker(settings, WATCH), backlog(count, articles, batch)
-            (process,) = processes(watch)
+            process = processes(watch)[0]  # The others are the learning loop.
             await site.publisher.publish("signals", list(backlog(1, 1, 1)))
             await eventually(lambda: metric(watch.url, "mimawari_signals_total"))
             process.suspend()
