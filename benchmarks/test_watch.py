@@ -17,7 +17,7 @@ from mimawari.events.signals import Signal, Signals
 from mimawari.local.roles import WATCH
 from tests.newsroom import Site, eventually, metric, mimawari
 
-ROUNDS, SIZE = 5, 8000
+ROUNDS, SIZE = 15, 8000
 UNWATCHED = ("-m", "benchmarks.unwatched_worker")
 
 
