@@ -16,12 +16,12 @@ from benchmarks.rig import Rig, processes
 from benchmarks.test_stream import CONSTANT, seconds
 from mimawari.events.inbound import Comment
 from mimawari.local.postgres import Postgres
-from mimawari.local.roles import SERVER, WATCH
+from mimawari.local.roles import SERVER, WATCH, metric
 from mimawari.policy.case import Scored
 from mimawari.store import tables
 from mimawari.store.clerk import Clerk
 from mimawari.store.database import Database
-from tests.newsroom import metric, mimawari
+from tests.newsroom import mimawari
 
 SOAK_MINUTES, SOAK_RATE = 10, 300
 USUAL_RATE, BURST_SECONDS = 10, 30

@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks import workload
 from benchmarks.rig import STAGES, Rig, cpu_seconds, peak_megabytes, processes
+from mimawari.local.roles import metric
 from mimawari.scoring.engine import Engine
-from tests.newsroom import metric
 
 CONSTANT, FAUST = ("-m", "benchmarks.constant_worker"), ("-m", "benchmarks.faust_peer")
 ROUNDS = 3

@@ -14,8 +14,8 @@ from benchmarks.rig import Rig, cpu_seconds, peak_megabytes, processes
 from mimawari.events.outbound import message_key
 from mimawari.events.scores import OPINION_SIZE
 from mimawari.events.signals import Signal, Signals
-from mimawari.local.roles import WATCH
-from tests.newsroom import Site, eventually, metric, mimawari
+from mimawari.local.roles import WATCH, metric
+from tests.newsroom import Site, eventually, mimawari
 
 ROUNDS, SIZE = 15, 8000
 UNWATCHED = ("-m", "benchmarks.unwatched_worker")

@@ -7,10 +7,8 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from urllib.request import ProxyHandler, build_opener
 
 from aiokafka import AIOKafkaConsumer
-from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
 from mimawari.errors import Outage
@@ -74,15 +72,6 @@ def mimawari(*arguments, stdin=None, **environment):
 def variables(settings):
     """For a command that is to use these settings."""
     return {f"MIMAWARI_{name.upper()}": spelt(value) for name, value in settings}
-
-
-def get(url):
-    return build_opener(ProxyHandler({})).open(url, timeout=10).read().decode()
-
-
-def metric(url, name, **labels):
-    samples = (sample for family in text_string_to_metric_families(get(f"{url}/metrics")) for sample in family.samples)
-    return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
 
 async def eventually(condition, seconds=120):

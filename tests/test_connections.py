@@ -12,7 +12,7 @@ import pytest
 from mimawari.errors import MimawariError, Outage
 from mimawari.local.kafka import Kafka
 from mimawari.local.postgres import Postgres
-from mimawari.local.roles import WATCH
+from mimawari.local.roles import WATCH, metric
 from mimawari.local.service import LOOPBACK, free_port
 from mimawari.local.triton import RUNS_HERE, Triton
 from mimawari.operations import trip
@@ -25,7 +25,7 @@ from mimawari.stream.backlog import lag
 from mimawari.stream.service import configured_scorer
 from mimawari.stream.topics import Publisher, connection, create_topics
 from tests.certificates import Authority
-from tests.newsroom import ABUSE, FINE, SAMPLE_TEXTS, Site, comment, eventually, metric
+from tests.newsroom import ABUSE, FINE, SAMPLE_TEXTS, Site, comment, eventually
 
 PASSWORD = "hunter2"
 

@@ -10,10 +10,12 @@ import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import CorruptRecordException
 
+from mimawari.local.roles import metric
+from mimawari.local.service import get
 from mimawari.stream.backlog import lag
 from mimawari.stream.intake import Intake, consumer_group
 from mimawari.stream.patience import Patience
-from tests.newsroom import ABUSE, FINE, article, as_bytes, comment, eventually, get, metric
+from tests.newsroom import ABUSE, FINE, article, as_bytes, comment, eventually
 
 COUNT = 900
 

@@ -4,7 +4,6 @@ import json
 import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,16 +16,16 @@ from mimawari.evaluation.corpus import Corpus
 from mimawari.events.scores import OPINION_SIZE
 from mimawari.events.signals import Signal, Signals
 from mimawari.files import export
-from mimawari.local.roles import WATCH
+from mimawari.local.roles import WATCH, metric
 from mimawari.store import comments, sections, tables
 from mimawari.stream.batch import swept
 from mimawari.watch import threads
 from mimawari.watch.file import flame_of, flames
 from mimawari.watch.thread import Attention, Thread
 from tests.desk import POLICY, staff
-from tests.newsroom import FINE, article, assessment, comment, eventually, json_lines, metric, mimawari
+from tests.newsroom import FINE, article, assessment, comment, eventually, json_lines, mimawari
 
-DEV, KEY = Corpus(Path(), "dev").rows("written_flames"), ("news", "a1")
+DEV, KEY = Corpus.own("dev").rows("written_flames"), ("news", "a1")
 CIVIL, SHARP, HOSTILE = 2, 3.1, 4.7
 
 

@@ -18,12 +18,11 @@ from typer.main import get_command
 from mimawari.cli import app
 from mimawari.errors import MimawariError
 from mimawari.local import conda
-from mimawari.local.service import LOOPBACK, run
+from mimawari.local.service import LOOPBACK, get, run
 from mimawari.local.triton import RUNS_HERE, Triton
 from mimawari.places import PACKAGE, cached
 from mimawari.settings import Settings, load_settings
 from mimawari.stream.intake import consumer_group
-from tests.newsroom import get
 
 ROOT = Path(__file__).parents[1]
 INFRA = ROOT / "infra"

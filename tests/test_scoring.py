@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from mimawari.errors import MimawariError, Outage
 from mimawari.events.inbound import MAX_TEXT, lead
+from mimawari.local.roles import metric
 from mimawari.local.service import LOOPBACK, free_port
 from mimawari.scoring.build import DEFAULT_BUNDLE, serving_bundle
 from mimawari.scoring.bundle import MANIFEST, Bundle
@@ -14,7 +15,7 @@ from mimawari.scoring.in_process import InProcessScorer
 from mimawari.scoring.scorer import assess
 from mimawari.scoring.triton_client import TritonScorer
 from mimawari.stream.patience import Patience
-from tests.newsroom import ABUSE, FINE, SAMPLE_TEXTS, article, metric
+from tests.newsroom import ABUSE, FINE, SAMPLE_TEXTS, article
 
 RAIN = lead(article()["title"], article()["body"])
 BUDGET = lead("消費税の引き上げを検討", "政府は社会保障の財源として、消費税率の引き上げを検討している。")

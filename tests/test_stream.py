@@ -8,8 +8,10 @@ import faust
 import pytest
 from aiokafka import AIOKafkaProducer
 
+from mimawari.local.roles import metric
+from mimawari.local.service import get
 from tests.desk import Desk, staff
-from tests.newsroom import ABUSE, FINE, about, article, as_bytes, comment, get, json_lines, metric, mimawari
+from tests.newsroom import ABUSE, FINE, about, article, as_bytes, comment, json_lines, mimawari
 
 
 async def test_all_five_events_in_any_order(site, start_worker):

@@ -4,7 +4,6 @@ import gzip
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -35,7 +34,7 @@ from mimawari.scoring.relevance import Relevance
 from mimawari.scoring.windows import Windows
 from tests.newsroom import FINE, SAMPLE, SAMPLE_TEXTS, about, article, as_bytes, comment, json_lines, mimawari
 
-JAPANESE, ENGLISH = (Corpus(Path(), "train").rows(f"written_{each}")[::3] for each in ("ja", "en"))
+JAPANESE, ENGLISH = (Corpus.own("train").rows(f"written_{each}")[::3] for each in ("ja", "en"))
 EVENTS = json_lines(SAMPLE.read_text())
 TEXTS = [fold(text) for text in SAMPLE_TEXTS]
 SMALL = Recipe(epochs=2, without=frozenset(["written"]))

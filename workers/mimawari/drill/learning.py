@@ -8,11 +8,9 @@ from itertools import count, cycle
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple, TypeVar
-from urllib.request import ProxyHandler, build_opener
 
 import msgspec
 from aiokafka import AIOKafkaConsumer
-from prometheus_client.parser import text_string_to_metric_families
 from sklearn.metrics import average_precision_score
 from sqlalchemy import select
 
@@ -27,7 +25,7 @@ from mimawari.learning import gate
 from mimawari.learning.findings import Findings
 from mimawari.learning.onward import train_on
 from mimawari.local.reading import to_the_end
-from mimawari.local.roles import WATCH, LocalRole
+from mimawari.local.roles import WATCH, LocalRole, metric
 from mimawari.loop import runs, sets, windows
 from mimawari.loop.retraining import Retraining
 from mimawari.patrol import verdicts
@@ -111,16 +109,7 @@ class _Story:
         with step("The insult again, in wordings and comments that the model has not met"):
             unseen = await self._insult(slang.insults(_UNSEEN, slang.UNSEEN, self._civil[half:], self._random))
         second, alerts = (await retraining.live_bundle(SITE))[1], await self._alerts()
-        metrics = text_string_to_metric_families(
-            build_opener(ProxyHandler({})).open(f"{self._rig.workers[0].url}/metrics").read().decode()
-        )
-        failed = sum(
-            e.value
-            for its in metrics
-            if its.name == "mimawari_outages"
-            for e in its.samples
-            if e.name.endswith("total") and e.labels["step"] == "score"
-        )
+        failed = metric(self._rig.workers[0].url, "mimawari_outages_total", step="score")
         with step("Measuring both models, and putting two from shuffled labels to the gate"):
             refusals = await self._shuffled(first, second, report.training_set)
             quality = _quality(first, second, standard)

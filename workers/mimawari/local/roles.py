@@ -4,9 +4,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from prometheus_client.parser import text_string_to_metric_families
 from pydantic import SecretStr
 
-from mimawari.local.service import LOOPBACK, Service, answers, free_port
+from mimawari.local.service import LOOPBACK, Service, answers, free_port, get
 from mimawari.settings import Settings
 
 WORKER, WATCH, SERVER = (("-m", "mimawari", name) for name in ("worker", "watch", "serve"))
@@ -24,6 +25,12 @@ class LocalRole(Service):
 
     def is_ready(self) -> bool:
         return answers(f"{self.url}/readyz")
+
+
+def metric(url: str, name: str, **labels: str) -> float:
+    """The sum of a role's samples that have these labels."""
+    samples = (sample for family in text_string_to_metric_families(get(f"{url}/metrics")) for sample in family.samples)
+    return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
 
 def spelt(value: object) -> str:

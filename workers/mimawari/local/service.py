@@ -29,12 +29,18 @@ def free_port() -> int:
             return port
 
 
+def get(url: str, timeout: float = 10) -> str:
+    """From a local service, so through no proxy."""
+    with build_opener(ProxyHandler({})).open(url, timeout=timeout) as answer:
+        return str(answer.read().decode())
+
+
 def answers(url: str) -> bool:
     try:
-        with build_opener(ProxyHandler({})).open(url, timeout=2):
-            return True
+        get(url, timeout=2)
     except OSError:
         return False
+    return True
 
 
 def run(doing: str, command: Sequence[str | Path], uid: int | None = None) -> str:

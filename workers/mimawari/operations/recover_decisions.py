@@ -16,7 +16,7 @@ from mimawari.operations import recover_cases as cases
 from mimawari.operations import recover_patrol as patrol
 from mimawari.policy.site import Policies
 from mimawari.store import bulk, chores, history, policies, tables
-from mimawari.store.docket import Docket
+from mimawari.store.docket import Docket, decision_row
 
 
 class Taken(NamedTuple):
@@ -85,5 +85,4 @@ async def _catch_up(
 
 
 def _row(each: Decision) -> tuple[object, ...]:
-    reviewer, body = patrol.REVIEWER if each.source == "patrol" else None, msgspec.json.encode(each).decode()
-    return *each.key, each.seq, each.revision, each.action, each.source, reviewer, each.decided_at, body
+    return decision_row(each, patrol.REVIEWER if each.source == "patrol" else None, msgspec.json.encode(each))

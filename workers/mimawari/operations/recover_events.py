@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord
-from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -16,7 +15,7 @@ from mimawari.operations import recover_cases as cases
 from mimawari.operations import recover_patrol as patrol
 from mimawari.policy.case import Scored
 from mimawari.store import articles, bulk, dead_letters, history, tables
-from mimawari.store.comments import Returned, Work, key_of, request_row
+from mimawari.store.comments import Returned, Work, key_of, request_row, without_deleted_text
 from mimawari.store.database import Database
 from mimawari.store.docket import Docket
 from mimawari.stream.batch import Batch
@@ -89,10 +88,7 @@ class Replay:
         counts["requests"] = await _file(connection, docket, asked)
         await patrol.hear(connection, docket, {key: histories[key] for key in docket.asked})
         await docket.write()
-        letters = [
-            replace(e, original=None) if (key := key_of(e)) and docket.cases[key].deleted else e for e in letters
-        ]
-        counts["letters"] = len(await dead_letters.file(connection, letters, ()))
+        counts["letters"] = len(await dead_letters.file(connection, without_deleted_text(letters, docket), ()))
         return Found(counts, news, undecided, clock)
 
 

@@ -4,7 +4,6 @@ import random
 import re
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from mimawari.evaluation.corpus import WRITTEN_THREADS, Corpus
@@ -61,7 +60,7 @@ def comments(
 
 @cache
 def _threads(language: str) -> list[Event]:
-    rows = (row for split in ("dev", "test") for row in Corpus(Path(), split).rows(WRITTEN_THREADS))
+    rows = (row for split in ("dev", "test") for row in Corpus.own(split).rows(WRITTEN_THREADS))
     return [thread for thread in rows if thread["lang"] == language]
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from mimawari.errors import Rebuff
@@ -73,9 +73,9 @@ async def engaged(database: Database, site: str | None = None) -> list[Any]:
         for each in [site] if site else list(await connection.scalars(select(_OWN.site).where(_IS_ON).distinct())):
             if rows := await holding(connection, each, (await policies.live(connection, each)).policy.name):
                 state = states.get(each, rollouts.State())
-                # The configured bundle is whichever came last.
-                lately = (e.model for e in await _latest(connection, each, _FEWEST) if e.model not in names.values())
-                live = names.get(state.live) or next(filter(None, lately), None)
+                if not (live := names.get(state.live)):  # The configured bundle is whichever came last.
+                    lately = [e.model for e in await _latest(connection, each, _FEWEST)]
+                    live = next((model for model in lately if model and model not in names.values()), None)
                 canary = names.get(state.candidate) if state.stage == "canary" else None
                 found += [
                     row for row in rows if row.model in (live, canary) or (not live and row.model not in names.values())
@@ -105,7 +105,8 @@ async def clear_ended(database: Database) -> None:
 async def _end(database: Database, rows: Sequence[Any], actor: str, **changes: object) -> None:
     async def work(connection: AsyncConnection) -> None:
         for row in rows:
-            if await connection.scalar(_updating(row[:3]).where(_IS_ON).values(changes).returning(_OWN.site)):
+            ending = update(regimes).where(_is(row[:3]), _IS_ON).values(changes)
+            if await connection.scalar(ending.returning(_OWN.site)):
                 await _tell(connection, row, "cleared", actor)
 
     if rows:
@@ -126,8 +127,9 @@ def _hides(decision: Decision) -> bool:
     return decision.meant == "hide" or "braked" in decision.reasons
 
 
-def _updating(regime: Regime) -> Any:
-    return update(regimes).filter_by(site=regime[0], model=regime[1], policy=regime[2])
+def _is(regime: Regime) -> ColumnElement[bool]:
+    site, model, policy = regime
+    return (_OWN.site == site) & (_OWN.model == model) & (_OWN.policy == policy)
 
 
 def _is_in_doubt(row: Any) -> bool:
@@ -135,7 +137,7 @@ def _is_in_doubt(row: Any) -> bool:
 
 
 async def _begin(connection: AsyncConnection, regime: Regime) -> bool:
-    finding = select(regimes).filter_by(site=regime[0], model=regime[1], policy=regime[2])
+    finding = select(regimes).where(_is(regime))
     if not (await connection.execute(finding)).first():
         row = *regime, datetime.now(UTC), await _usual(connection, regime), 0, 0, None, None
         await bulk.upsert(connection, regimes, [row])
@@ -161,12 +163,12 @@ async def _usual(connection: AsyncConnection, regime: Regime) -> float | None:
 
 
 async def _count(connection: AsyncConnection, regime: Regime, decided: int, hidden: int) -> bool:
-    adding = _updating(regime).values(decided=_OWN.decided + decided, hidden=_OWN.hidden + hidden)
+    adding = update(regimes).where(_is(regime)).values(decided=_OWN.decided + decided, hidden=_OWN.hidden + hidden)
     if not (row := (await connection.execute(adding.returning(regimes))).first()):  # A backup has been restored.
         return await _begin(connection, regime)
     if row.braked_at or row.usual is None or not has_jumped(row.hidden, row.decided, row.usual):
         return _is_in_doubt(row)
-    await connection.execute(_updating(regime).values(braked_at=datetime.now(UTC)))
+    await connection.execute(update(regimes).where(_is(regime)).values(braked_at=datetime.now(UTC)))
     await _tell(connection, row, "raised", audit.AUTOMATION)
     return True
 

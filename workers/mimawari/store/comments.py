@@ -67,11 +67,7 @@ async def apply(database: Database, entries: Sequence[Entry], policies: Policies
                 asked.append(entry)
         await _ask(connection, docket, asked)
         await docket.write()
-        letters = [
-            replace(each, original=None) if (key := key_of(each)) and docket.cases[key].deleted else each
-            for each in failed
-        ]
-        return Outcome(docket.decisions, await dead_letters.file(connection, letters, due))
+        return Outcome(docket.decisions, await dead_letters.file(connection, without_deleted_text(failed, docket), due))
 
     outcome = await database.transact(work) if entries else Outcome([], [])
     if any(isinstance(event, Delete) for event in events):
@@ -108,6 +104,10 @@ def key_of(entry: Work) -> Key | None:
     if isinstance(entry, DeadLetter):
         return (entry.site, entry.comment_id) if entry.site and entry.comment_id else None
     return entry.key
+
+
+def without_deleted_text(letters: Sequence[DeadLetter], docket: Docket) -> list[DeadLetter]:
+    return [replace(e, original=None) if (key := key_of(e)) and docket.cases[key].deleted else e for e in letters]
 
 
 def _take(docket: Docket, scored: Scored, policy: Policy) -> bool:

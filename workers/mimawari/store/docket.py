@@ -34,6 +34,10 @@ def text_digest(text: str) -> bytes:
     return blake2b(text.encode(), digest_size=8).digest()
 
 
+def decision_row(each: Decision, reviewer: str | None, body: bytes) -> tuple[object, ...]:
+    return *each.key, each.seq, each.revision, each.action, each.source, reviewer, each.decided_at, body.decode()
+
+
 class Docket:
     """Change `cases`, add decisions and texts, then `write`.
 
@@ -129,11 +133,9 @@ class Docket:
     async def _publish(self, reviewer: str | None) -> None:
         rows, messages = [], []
         for each in self.decisions:
-            body, key = msgspec.json.encode(each), each.key
-            rows.append(
-                (*key, each.seq, each.revision, each.action, each.source, reviewer, each.decided_at, body.decode())
-            )
-            messages.append((message_key(key), body))
+            body = msgspec.json.encode(each)
+            rows.append(decision_row(each, reviewer, body))
+            messages.append((message_key(each.key), body))
         await bulk.append(self._connection, tables.decisions, rows)
         signals = [
             (message_key(key), msgspec.json.encode(Signals(*key, some[start : start + _SIGNALS_A_MESSAGE])))
